@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+VEV_HOME ?= data
+export VEV_HOME
+
+# Dagster refuses a relative path, and make's own path functions split at spaces.
+DAGSTER_HOME ?= $(shell mkdir -p "$(VEV_HOME)" && cd "$(VEV_HOME)" && pwd)/dagster
+DAGSTER := DAGSTER_HOME="$(DAGSTER_HOME)" PYTHONWARNINGS="ignore:Function \`" $(BIN)/dagster
+
+.PHONY: report ui test setup instance
+
+report: instance
+	@DAGSTER_MODULE_NAME=vev_assets.definitions $(DAGSTER) asset materialize --select report
+
+ui: instance
+	@PATH="$(CURDIR)/$(BIN):$$PATH" $(DAGSTER) dev --workspace workspace.yaml
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+setup: .venv/installed
+
+instance: setup
+	@mkdir -p "$(DAGSTER_HOME)"
+	@test -e "$(DAGSTER_HOME)/dagster.yaml" || cp vev_assets/defs/dagster.yaml "$(DAGSTER_HOME)/"
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable ".[dev]"
+	@touch $@

@@ -1,0 +1,1 @@
+"""Index a training corpus, and find benchmark images in it."""

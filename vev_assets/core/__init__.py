@@ -1,0 +1,1 @@
+"""Types, hashing and errors. Imports nothing else of ours."""

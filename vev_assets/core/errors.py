@@ -1,0 +1,39 @@
+"""Faults that the user can mend, and how they are worded."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class VevError(Exception):
+    """Its message names the cause and the remedy, and is shown with no traceback."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A part of a run that failed while the rest went on."""
+
+    subject: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.message}"
+
+
+def describe(error: BaseException) -> str:
+    """One line on any exception."""
+    if isinstance(error, VevError):
+        return str(error)
+    return f"{type(error).__name__}: {excerpt(' '.join(str(error).split()), 400)}"
+
+
+def excerpt(text: str, length: int = 60) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else all of them."""
+    by_folded = {name.casefold(): name for name in sorted(known)}
+    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(by_folded.values())}." if by_folded else "None is defined."

@@ -1,0 +1,52 @@
+"""Writing files so that a kill never leaves half of one, and noticing when files change."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` if the block ends without an error.
+
+    `durable=False` skips the flush to disk, for files that can be rebuilt and are checked when read.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        yield temporary
+        if durable:
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def signature(path: Path) -> str:
+    """Changes whenever the file does. The change time catches a copy that restores the modification time."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return "absent"
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def is_clutter(name: str) -> bool:
+    """Dot files, and what macOS and Excel leave beside real files."""
+    return name.startswith((".", "~$")) or name == "__MACOSX"
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every file below a folder in a stable order, following links, each folder once."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not is_clutter(name))
+        yield from (Path(parent, name) for name in sorted(names) if not is_clutter(name))

@@ -1,0 +1,38 @@
+"""Identity is content: digests of values and of files."""
+
+import hashlib
+import json
+import time
+from pathlib import Path
+
+from vev_assets.core.files import replacing, signature
+
+# A file changed this recently could change again within one tick of the file system's clock.
+_SETTLE_SECONDS = 2.0
+
+
+def digest(*values: object) -> str:
+    """The digest of JSON values. Paths count as their text."""
+    return digest_bytes(json.dumps(values, sort_keys=True, default=Path.as_posix).encode())
+
+
+def digest_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest_file(path: Path, memo: Path) -> str:
+    """The digest of a file's bytes, remembered in the folder `memo` for as long as the file is untouched."""
+    path = path.resolve()
+    before = signature(path)
+    note = memo / digest(path)
+    if note.exists():
+        noted_signature, _, noted_digest = note.read_text(errors="replace").partition(" ")
+        if noted_signature == before and len(noted_digest) == 64:
+            return noted_digest
+    settled = time.time() - path.stat().st_ctime > _SETTLE_SECONDS
+    with path.open("rb") as file:
+        value = hashlib.file_digest(file, "sha256").hexdigest()
+    if settled:
+        with replacing(note, durable=False) as temporary:
+            temporary.write_text(f"{before} {value}")
+    return value

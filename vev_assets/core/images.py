@@ -1,0 +1,51 @@
+"""Images by content, and the one way that they are decoded."""
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from vev_assets.core.errors import VevError
+from vev_assets.core.hashing import digest_bytes
+
+# Pillow knows more, among them EPS, which it renders by running Ghostscript on the file.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "JPEG2000")
+
+
+@dataclass(frozen=True)
+class ImageRef:
+    """An image's identity, and where its bytes lie."""
+
+    digest: str
+    path: Path = field(compare=False)
+
+    def open(self) -> Image.Image:
+        try:
+            data = self.path.read_bytes()
+        except OSError as error:
+            raise VevError(f"{self.path} cannot be read ({error.strerror}). Restore it and run again.") from error
+        if digest_bytes(data) != self.digest:
+            raise VevError(f"{self.path} changed during the run. Run again.")
+        return decode(data)
+
+
+def decode(data: bytes) -> Image.Image:
+    """The image as a person sees it: upright, in RGB, with white behind transparent parts."""
+    try:
+        image = ImageOps.exif_transpose(Image.open(io.BytesIO(data), formats=_FORMATS))
+        if image.mode.startswith("I"):  # 16 bits a pixel, which a plain conversion would clip to white
+            image = image.convert("I").point(lambda value: value / 257)
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("RGB")
+    except UnidentifiedImageError as error:
+        raise VevError("the image is corrupt or in an unknown format") from error
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise VevError(f"the image cannot be decoded ({error})") from error
+
+
+def encode_png(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG")
+    return buffer.getvalue()

@@ -1,0 +1,64 @@
+"""A benchmark's question, and the score of an answer to it."""
+
+import itertools
+import string
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+YES, NO = "Yes", "No"
+
+
+class Kind(StrEnum):
+    CHOICE = "choice"
+    NOUL = "noul"  # yes or no
+    OPEN = "open"
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    kind: Kind
+    prompt: str  # the whole text that the model gets, options included
+    answer: str  # an option's label, Yes or No, or free text
+    options: Mapping[str, str] = field(default_factory=dict)  # label -> text
+    images: tuple[bytes | Path, ...] = ()
+    cluster: str | None = None  # items that the bootstrap draws together; by default, those with the same images
+    tags: Mapping[str, str] = field(default_factory=dict)
+    faulty_key: bool = False  # the published answer is no candidate, and the official score counts the item anyway
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        return (YES, NO) if self.kind is Kind.NOUL else tuple(self.options)
+
+
+class Status(StrEnum):
+    SCORED = "scored"
+    UNPARSED = "unparsed"  # the model replied unreadably: counts as wrong
+    UNSCORED = "unscored"  # there is no reply: counts as nothing
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float | None
+    status: Status
+    extracted: str | None = None
+    confidence: float | None = None
+
+    @classmethod
+    def of(cls, item: Item, extracted: str | None, confidence: float | None = None) -> "Score":
+        """The score of an answer that must equal the item's. None is an unreadable reply."""
+        if extracted is None:
+            return cls(0.0, Status.UNPARSED)
+        return cls(float(extracted == item.answer), Status.SCORED, extracted, confidence)
+
+
+UNSCORED = Score(None, Status.UNSCORED)
+
+
+def label_options(texts: Sequence[str]) -> dict[str, str]:
+    """A, B, ... or, past 26, AA, AB, ...: all of one width, so that no label is the start of another."""
+    width = next(width for width in itertools.count(1) if 26**width >= len(texts))
+    labels = map("".join, itertools.product(string.ascii_uppercase, repeat=width))
+    return dict(zip(labels, texts, strict=False))

@@ -1,0 +1,53 @@
+"""All that passes between the pipeline and a model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from vev_assets.core.hashing import digest
+from vev_assets.core.images import ImageRef
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: str
+    parts: tuple[str | ImageRef, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that a model sees: never a gold answer or a benchmark's name.
+
+    With `candidates`, the model gives their probabilities as the continuation of `cue`, the forced opening of its
+    reply. Without, it writes up to `max_new_tokens` tokens greedily.
+    """
+
+    turns: tuple[Turn, ...]
+    candidates: tuple[str, ...] = ()
+    cue: str = ""
+    max_new_tokens: int = 0
+    max_side: int | None = None
+
+    @property
+    def images(self) -> list[ImageRef]:
+        return [part for turn in self.turns for part in turn.parts if isinstance(part, ImageRef)]
+
+    @cached_property
+    def key(self) -> str:
+        """With a model's fingerprint, this names a stored prediction: a change here orphans users' caches."""
+        turns = [
+            (turn.role, [part if isinstance(part, str) else {"image": part.digest} for part in turn.parts])
+            for turn in self.turns
+        ]
+        return digest(turns, self.candidates, self.cue, self.max_new_tokens, self.max_side)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A model's answer: `logits` and `share` for candidates, else `text`."""
+
+    logits: tuple[float, ...] | None = None  # one a candidate: the log of its probability, summed over its spellings
+    share: float | None = None  # how much of the model's probability fell on the candidates
+    text: str | None = None
+    truncated: bool = False
+    image_tokens: int | None = None
+    seconds: float = 0.0

@@ -1,0 +1,1 @@
+"""Requests in, predictions out. Runs with torch, torchvision, transformers and Pillow alone."""

@@ -1,0 +1,84 @@
+"""Requests to a model's input tensors."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Literal
+
+import torch
+
+from vev_assets.core.requests import Request
+from vev_assets.models.candidates import Tokens, continuation
+from vev_assets.models.cap import CappedProcessor
+
+Inputs = dict[str, Any]
+
+
+def encode(capped: CappedProcessor, requests: Sequence[Request], padding_side: Literal["left", "right"]) -> Inputs:
+    """The prompts up to where the model's reply begins."""
+    processor = capped.processor
+    texts = [render(processor, request) for request in requests]
+    images = [[capped.fit(image.open()) for image in request.images] for request in requests]
+    opener = processor.tokenizer.bos_token
+    inputs = processor(
+        text=texts,
+        images=images if any(images) else None,
+        add_special_tokens=not (opener and texts[0].startswith(opener)),
+        padding=True,
+        padding_side=padding_side,
+        return_tensors="pt",
+    )
+    return {name: value for name, value in inputs.items() if name != "labels"}  # PaliGemma's processor adds labels
+
+
+def render(processor: Any, request: Request) -> str:
+    """The prompt's text in the model's chat template, with thinking off and a placeholder for each image."""
+    control = _control_tokens(processor.tokenizer)
+    turns: list[dict[str, Any]] = [{"role": turn.role, "content": []} for turn in request.turns]
+    for turn, written in zip(request.turns, turns, strict=True):
+        for part in turn.parts:
+            if isinstance(part, str):  # a space breaks up "<image>" and the like, so that a question stays text
+                text = control.sub(lambda token: f"{token[0][0]} {token[0][1:]}", part)
+                written["content"].append({"type": "text", "text": text})
+            else:
+                written["content"].append({"type": "image"})
+    if not processor.chat_template:  # a base model, such as PaliGemma, reads plain text
+        placeholder = str(getattr(processor, "image_token", ""))
+        return "".join(part.get("text", placeholder) for turn in turns for part in turn["content"])
+    thinking = {"enable_thinking": False} if "enable_thinking" in str(processor.chat_template) else {}
+    return str(processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False, **thinking))
+
+
+def opening(tokenizer: Any, prompt: Sequence[int], cue: str) -> Tokens:
+    """The forced start of the reply: the end of a thinking block that the template left open, then the cue."""
+    tail = tokenizer.decode(prompt[-8:])
+    text = "\n</think>\n\n" if tail.rstrip().endswith("<think>") else ""
+    if cue:
+        text += cue if (tail + text)[-1:].isspace() or cue[0].isspace() else " " + cue
+    return continuation(tokenizer, text)
+
+
+def append_tokens(inputs: Inputs, additions: Sequence[Tokens], pad_token: int) -> Inputs:
+    """Add tokens to each right-padded prompt. Other per-token tensors repeat the prompt's last entry."""
+    shape = inputs["input_ids"].shape  # (batch, length)
+    lengths = inputs["attention_mask"].sum(dim=1).tolist()
+    room = max(length + len(added) for length, added in zip(lengths, additions, strict=True)) - shape[1]
+    extended = dict(inputs)
+    for name, tensor in inputs.items():
+        if not torch.is_tensor(tensor) or not name.endswith(("input_ids", "type_ids", "attention_mask")):
+            continue
+        if tensor.shape[:2] != shape:
+            continue
+        is_tokens = name == "input_ids"
+        padding = tensor.new_full((shape[0], room, *tensor.shape[2:]), pad_token if is_tokens else 0)
+        extended[name] = tensor = torch.cat([tensor, padding], dim=1)
+        for row, (length, added) in enumerate(zip(lengths, additions, strict=True)):
+            tensor[row, length : length + len(added)] = torch.tensor(added) if is_tokens else tensor[row, length - 1]
+    return extended
+
+
+@lru_cache(maxsize=2)
+def _control_tokens(tokenizer: Any) -> re.Pattern[str]:
+    added = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+    tokens = {token for token in (*added, *tokenizer.all_special_tokens) if len(token) > 1 and token.strip()}
+    return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")

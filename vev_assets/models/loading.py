@@ -1,0 +1,55 @@
+"""Load a checkpoint with transformers, and refuse one that would load wrongly."""
+
+from typing import Any
+
+import torch
+import transformers
+
+from vev_assets.core.errors import VevError, describe
+from vev_assets.models.checkpoint import has_remote_code
+from vev_assets.models.protocol import ModelSpec
+
+
+def load_pretrained(spec: ModelSpec) -> tuple[Any, Any]:
+    """The network, on its device, and its processor."""
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+    options = {"trust_remote_code": spec.trust_remote_code, "local_files_only": True}
+    try:
+        network, loading = transformers.AutoModelForImageTextToText.from_pretrained(
+            spec.folder,
+            dtype=getattr(torch, spec.dtype),
+            use_safetensors=None if spec.allow_pickle else True,
+            output_loading_info=True,
+            **options,
+        )
+        network.to(spec.device).eval()
+    except Exception as error:
+        raise _refusal(spec, error, "load as an image-text-to-text model", "Check that it is one, and whole.") from error
+    if missing := sorted(loading["missing_keys"]):
+        raise VevError(
+            f"{spec.folder} lacks {len(missing)} of the model's weights, such as {missing[0]}, which would be left "
+            "random. Save the whole model again."
+        )
+    if network.config.is_encoder_decoder:
+        raise VevError(f"{spec.folder} is an encoder-decoder model. Only decoder-only language models are supported.")
+
+    remedy = "Save the processor into the same folder, with processor.save_pretrained."
+    try:
+        processor = transformers.AutoProcessor.from_pretrained(spec.folder, **options)
+    except Exception as error:
+        raise _refusal(spec, error, "give a processor", remedy) from error
+    if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
+        raise VevError(f"{spec.folder} has no processor for both images and text. {remedy}")
+    if processor.tokenizer.pad_token is None:
+        processor.tokenizer.pad_token = processor.tokenizer.eos_token
+    return network, processor
+
+
+def _refusal(spec: ModelSpec, error: Exception, failed_to: str, remedy: str) -> VevError:
+    if not spec.trust_remote_code and has_remote_code(spec.folder) and "trust_remote_code" in str(error):
+        return VevError(
+            f"{spec.folder} brings its own Python code. If you trust it, set trust_remote_code = true for this "
+            "checkpoint."
+        )
+    return VevError(f"{spec.folder} does not {failed_to} ({describe(error)}). {remedy}")

@@ -1,0 +1,1 @@
+"""The settings file, and each step of the graph as a plain function."""

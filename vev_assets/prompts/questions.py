@@ -1,0 +1,35 @@
+"""The standard wording of each kind of question, and the request that carries it."""
+
+from collections.abc import Mapping, Sequence
+
+from vev_assets.core.images import ImageRef
+from vev_assets.core.requests import Request, Turn
+
+
+def choice_prompt(question: str, options: Mapping[str, str], hint: str = "") -> str:
+    lines = [hint, question, *(f"{label}. {text}" for label, text in options.items())]
+    return "\n".join([*filter(None, lines), "Answer with the option's letter from the given choices directly."])
+
+
+def yes_no_prompt(question: str) -> str:
+    return f"{question}\nPlease answer yes or no."
+
+
+def open_prompt(question: str) -> str:
+    return f"{question}\nAnswer the question using a single word or phrase."
+
+
+def build_request(
+    prompt: str,
+    images: Sequence[ImageRef],
+    candidates: Sequence[str],
+    *,
+    max_side: int | None,
+    cue: str = "",
+    max_new_tokens: int = 0,
+) -> Request:
+    """One user turn, images first. What does not bear on the answer stays out, and so out of the cache key."""
+    turns = (Turn("user", (*images, prompt)),)
+    if candidates:
+        return Request(turns, tuple(candidates), cue=cue, max_side=max_side)
+    return Request(turns, max_new_tokens=max_new_tokens, max_side=max_side)

@@ -1,0 +1,1 @@
+"""Estimates to JSON, Markdown and the terminal. Computes no statistics."""

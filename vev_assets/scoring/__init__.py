@@ -1,0 +1,1 @@
+"""Read one reply and score it."""

@@ -1,0 +1,83 @@
+"""The project's own reading of a reply, for benchmarks with no official scorer. It never guesses."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from decimal import Decimal
+
+from vev_assets.core.items import NO, YES, Item, Kind, Score, Status
+
+_STATEMENT = r"(?i:\b(?:answer|choice)\b(?:\s+is|\s+would\s+be)?)[\s:=*]{1,9}(?i:option\s+)?[*(\[\"']{0,4}"
+_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?!\d)")
+_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+
+
+def score_reply(item: Item, reply: str) -> Score:
+    if item.kind is Kind.CHOICE:
+        return Score.of(item, read_choice(reply, item.options))
+    if item.kind is Kind.NOUL:
+        return Score.of(item, read_yes_no(reply))
+    if not reply.strip():
+        return Score.of(item, None)
+    return Score(float(same_answer(reply, item.answer)), Status.SCORED, reply.strip())
+
+
+def read_choice(reply: str, options: Mapping[str, str]) -> str | None:
+    """In order of trust: a bare label, an option's whole text, a stated answer, a leading label, a lone mention."""
+    reply = reply.strip()
+    bare = reply.strip("*()[].:\"' ")
+    if bare in options:
+        return bare
+    if exact := [label for label, text in options.items() if _normalise(text) == _normalise(reply) != ""]:
+        return exact[0] if len(exact) == 1 else None
+    if bare.upper() in options:
+        return bare.upper()
+
+    labels = "|".join(map(re.escape, options))
+    if re.search(rf"\b(?:{labels})[).]?(?: or | and |/|, ?)\(?(?:{labels})\b[).]?$", reply):
+        return None  # it ends by naming two
+    label = rf"(?!(?:A|I) (?!is\b|because\b)[a-z])({labels})(?![\w'-])"  # "A dog" and "I think" name no option
+    if stated := re.findall(_STATEMENT + label, reply):
+        return str(stated[-1])
+    if leading := re.match(rf"[*(\[]*({labels})\**(?:[.):\]]|\n)", reply):
+        return leading[1]
+    quoted = {key for key, text in options.items() if _mentions(reply, text)}
+    mentioned = set(re.findall(rf"(?<![\w'-]){label}", reply)) | quoted
+    denies = re.search(r"\b(?:not|neither|cannot)\b|n't\b", reply, re.IGNORECASE)
+    return mentioned.pop() if len(mentioned) == 1 and not denies else None
+
+
+def read_yes_no(reply: str) -> str | None:
+    """A stated answer, or the word that opens the reply. "There is no doubt" says neither."""
+    if re.search(r"\byes(?: or | and |/)no\b", reply, re.IGNORECASE):
+        return None
+    word = r"(?i:(yes|true|false|no(?! (?:idea|one|way|answer)\b)))\b"
+    found = re.findall(_STATEMENT + word, reply) or re.findall(rf"^\W*{word}", reply)
+    found = found or re.findall(rf"[,.:;]\W{{0,4}}{word}\W{{0,4}}$", reply.strip())
+    return (YES if found[-1].lower() in ("yes", "true") else NO) if found else None
+
+
+def same_answer(reply: str, gold: str) -> bool:
+    """Equal but for case, articles and punctuation; or, for a gold number, holding that number and no other."""
+    reply, gold = _normalise(reply), _normalise(gold)
+    if _NUMBER.fullmatch(gold):
+        return _numbers(reply) == _numbers(gold)
+    return reply == gold
+
+
+def _numbers(text: str) -> set[Decimal]:
+    return {Decimal(number.replace(",", "")) for number in _NUMBER.findall(text)}
+
+
+def _mentions(reply: str, text: str) -> bool:
+    return bool(_normalise(text)) and f" {_normalise(text)} " in f" {_normalise(reply)} "
+
+
+def _normalise(text: str) -> str:
+    words = [
+        word.lstrip("\"'*([").rstrip("\"'*)].,;:!?。") for word in unicodedata.normalize("NFKC", text).casefold().split()
+    ]
+    words = [str(_NUMBER_WORDS.index(word)) if word in _NUMBER_WORDS else word for word in words if word]
+    if len(words) > 1 and words[0] in ("a", "an", "the"):
+        del words[0]
+    return " ".join(words) or text.strip()

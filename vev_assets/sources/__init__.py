@@ -1,0 +1,1 @@
+"""Downloads, file readers, and images by content hash."""

@@ -1,0 +1,1 @@
+"""Summarise many scored items: metrics, and intervals by cluster bootstrap."""

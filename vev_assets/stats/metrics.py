@@ -1,0 +1,61 @@
+"""A metric is a function of scored rows and row weights.
+
+Weights come as (draws, rows) and the result as (draws,), so that one call gives a whole bootstrap. NaN means that
+the metric is undefined on those rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from vev_assets.stats.rows import Floats, Labels, Mask, Rows
+
+ECE_BINS = 15
+
+Statistic = Callable[[Rows, Floats], Floats]
+Unit = Literal["rate", "error", "points"]  # a fraction where more is better; one where less is; no fraction at all
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    statistic: Statistic
+    unit: Unit = "rate"
+    group: str | None = None  # the tag whose items it scores together: a group counts whole or not at all
+    applies_to: Callable[[Rows], Mask] | None = None  # the rows that it reads, if not all
+    caveat: Callable[[Rows], str | None] | None = None  # why its value on these rows cannot be compared with others
+    sliced: bool = True
+
+
+def mean(values: Floats, weights: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(weights @ values / weights.sum(axis=1))
+
+
+def accuracy(rows: Rows, weights: Floats) -> Floats:
+    return mean(rows.value, weights)
+
+
+def share_all_right(rows: Rows, weights: Floats, groups: Labels) -> Floats:
+    """The share of groups with every member right. A group lies in one cluster, so any member has its weight."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    misses = np.bincount(group, weights=rows.value < 1, minlength=len(first))
+    return mean((misses == 0).astype(np.float64), weights[:, first])
+
+
+def all_right(name: str, group: str) -> Metric:
+    return Metric(name, lambda rows, weights: share_all_right(rows, weights, rows.tag(group)), group=group)
+
+
+def expected_calibration_error(rows: Rows, weights: Floats) -> Floats:
+    """Top-label ECE over equal-width bins of confidence, each closed below, the last closed at both ends."""
+    bins = np.minimum((rows.confidence * ECE_BINS).astype(int), ECE_BINS - 1)
+    gaps = np.zeros((len(rows), ECE_BINS))
+    gaps[np.arange(len(rows)), bins] = rows.value - rows.confidence
+    return np.asarray(np.abs(weights @ gaps).sum(axis=1) / weights.sum(axis=1))
+
+
+ACCURACY = Metric("accuracy", accuracy)
+ECE = Metric("ece", expected_calibration_error, "error", applies_to=lambda rows: ~np.isnan(rows.confidence), sliced=False)

@@ -1,0 +1,29 @@
+"""Scored items as arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Labels = NDArray[np.str_]
+
+
+@dataclass(frozen=True)
+class Rows:
+    value: Floats  # NaN where unscored
+    confidence: Floats  # NaN where the model gave no probabilities
+    cluster: Labels
+    tags: Mapping[str, Labels] = field(default_factory=dict)  # "" where an item lacks the tag
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def tag(self, name: str) -> Labels:
+        return self.tags.get(name, np.full(len(self), ""))
+
+    def where(self, mask: Mask) -> "Rows":
+        tags = {name: labels[mask] for name, labels in self.tags.items()}
+        return Rows(self.value[mask], self.confidence[mask], self.cluster[mask], tags)

@@ -1,0 +1,1 @@
+"""Parquet parts, the prediction cache and the DuckDB file."""
