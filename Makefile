@@ -10,7 +10,7 @@ DAGSTER := DAGSTER_HOME="$(DAGSTER_HOME)" PYTHONWARNINGS="ignore:Function \`" $(
 .PHONY: report ui test setup instance
 
 report: instance
-	@DAGSTER_MODULE_NAME=vev_assets.definitions $(DAGSTER) asset materialize --select report
+	@DAGSTER_MODULE_NAME=vev_assets.definitions $(DAGSTER) asset materialize --select report --config-json '{"loggers": {"plain": {}}}'
 
 ui: instance
 	@PATH="$(CURDIR)/$(BIN):$$PATH" $(DAGSTER) dev --workspace workspace.yaml

@@ -20,6 +20,7 @@ class Kind(StrEnum):
 class Item:
     id: str
     kind: Kind
+    question: str
     prompt: str  # the whole text that the model gets, options included
     answer: str  # an option's label, Yes or No, or free text
     options: Mapping[str, str] = field(default_factory=dict)  # label -> text

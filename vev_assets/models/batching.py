@@ -16,7 +16,7 @@ def run_batches(model: Model, requests: Iterable[Request], batch_size: int) -> I
     """Yield every request's outcome as soon as its batch is done, in no particular order."""
     ordered = sorted(requests, key=lambda request: (_shape(request), _text_length(request)))
     for _, group in itertools.groupby(ordered, key=_shape):
-        while batch := list(itertools.islice(group, batch_size)):  # noqa: B031 (each slice goes on from the last)
+        while batch := list(itertools.islice(group, batch_size)):
             yield from _run_or_halve(model, batch)
 
 

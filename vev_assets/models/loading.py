@@ -25,7 +25,9 @@ def load_pretrained(spec: ModelSpec) -> tuple[Any, Any]:
         )
         network.to(spec.device).eval()
     except Exception as error:
-        raise _refusal(spec, error, "load as an image-text-to-text model", "Check that it is one, and whole.") from error
+        raise _refusal(
+            spec, error, "load as an image-text-to-text model", "Check that it is one, and whole."
+        ) from error
     if missing := sorted(loading["missing_keys"]):
         raise VevError(
             f"{spec.folder} lacks {len(missing)} of the model's weights, such as {missing[0]}, which would be left "

@@ -67,7 +67,7 @@ class LocalModel:
                     chains.append(sum(log_probs[row, starts[row] + step][t] for step, t in enumerate(spelling)))
                 logits.append(torch.tensor(chains).logsumexp(0).item())
             if not all(map(math.isfinite, logits)):
-                raise VevError("The model's logits are not finite. Check its weights, or set dtype = \"float32\".")
+                raise VevError('The model\'s logits are not finite. Check its weights, or set dtype = "float32".')
             share = min(1.0, sum(map(math.exp, logits)))
             predictions.append(Prediction(tuple(logits), share, image_tokens=image_tokens[first_row]))
             first_row += len(readout.stems)

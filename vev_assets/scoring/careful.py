@@ -75,7 +75,8 @@ def _mentions(reply: str, text: str) -> bool:
 
 def _normalise(text: str) -> str:
     words = [
-        word.lstrip("\"'*([").rstrip("\"'*)].,;:!?。") for word in unicodedata.normalize("NFKC", text).casefold().split()
+        word.lstrip("\"'*([").rstrip("\"'*)].,;:!?。")
+        for word in unicodedata.normalize("NFKC", text).casefold().split()
     ]
     words = [str(_NUMBER_WORDS.index(word)) if word in _NUMBER_WORDS else word for word in words if word]
     if len(words) > 1 and words[0] in ("a", "an", "the"):

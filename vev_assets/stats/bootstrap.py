@@ -38,7 +38,11 @@ def difference(
     both = usable(metric, baseline, among) & usable(metric, other, among)
     baseline, other = baseline.where(both), other.where(both)
     return _bootstrap(
-        lambda weights: metric.statistic(other, weights) - metric.statistic(baseline, weights), metric, other, seed, draws
+        lambda weights: metric.statistic(other, weights) - metric.statistic(baseline, weights),
+        metric,
+        other,
+        seed,
+        draws,
     )
 
 
@@ -79,14 +83,20 @@ def _bootstrap(
             picks = random.integers(count, size=(size, count)) + np.arange(size)[:, None] * count
             times_drawn = np.bincount(picks.ravel(), minlength=size * count).reshape(size, count)
             chunks.append(statistic(times_drawn.astype(np.float64)[:, cluster]))
-        low, high = _interval(np.concatenate(chunks))
+        low, high = _interval(np.concatenate(chunks), count)
     return Estimate(value, low, high, len(rows), count, metric.caveat(rows) if metric.caveat else None)
 
 
-def _interval(values: Floats) -> tuple[float, float] | tuple[None, None]:
-    """The percentile interval; none if the metric is undefined on more draws than its tails hold."""
-    tail = (1 - LEVEL) / 2
-    if np.isnan(values).mean() > tail:
+def _interval(values: Floats, clusters: int) -> tuple[float, float] | tuple[None, None]:
+    """The expanded percentile interval; none if the metric is undefined on more draws than its tails hold.
+
+    Plain percentiles are too close together on few clusters, as a z interval is against a t interval. So they move
+    out by the same factor, which vanishes as the clusters grow many.
+    """
+    from scipy.special import ndtr, stdtrit
+
+    if np.isnan(values).mean() > (1 - LEVEL) / 2:
         return None, None
+    tail = ndtr(np.sqrt(clusters / (clusters - 1)) * stdtrit(clusters - 1, (1 - LEVEL) / 2))
     low, high = np.nanquantile(values, [tail, 1 - tail])
     return float(low), float(high)

@@ -58,4 +58,6 @@ def expected_calibration_error(rows: Rows, weights: Floats) -> Floats:
 
 
 ACCURACY = Metric("accuracy", accuracy)
-ECE = Metric("ece", expected_calibration_error, "error", applies_to=lambda rows: ~np.isnan(rows.confidence), sliced=False)
+ECE = Metric(
+    "ece", expected_calibration_error, "error", applies_to=lambda rows: ~np.isnan(rows.confidence), sliced=False
+)

@@ -1,0 +1,13 @@
+"""One file a benchmark. A module here that defines `BENCHMARK` is found by its name, with no list to edit."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+from vev_assets.benchmarks.base import Benchmark
+
+
+@cache
+def built_in() -> dict[str, Benchmark]:
+    modules = [importlib.import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
+    return {module.BENCHMARK.name: module.BENCHMARK for module in modules if hasattr(module, "BENCHMARK")}

@@ -1,0 +1,30 @@
+"""A logger for people at a terminal: progress and failures, without the engine's events. The UI still has them all."""
+
+import logging
+import sys
+
+import dagster as dg
+
+RUN_CONFIG: dict[str, object] = {"loggers": {"plain": {}}}
+
+
+class _PlainHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        about = record.__dict__.get("dagster_meta", {})
+        event: dg.DagsterEvent | None = about.get("dagster_event")
+        if event is None:
+            line = about.get("orig_message") if record.levelno == logging.INFO else None
+        elif event.is_step_failure:
+            failure = event.step_failure_data
+            line = failure.user_failure_data.description if failure.user_failure_data else failure.error_display_string
+        else:
+            line = record.getMessage() if event.is_resource_init_failure else None
+        if line:
+            print(line, file=sys.stderr, flush=True)
+
+
+@dg.logger(description="Progress and failures only.")
+def plain_logger(_context: dg.InitLoggerContext) -> logging.Logger:
+    logger = logging.Logger("vev")  # not the shared registry's, where handlers would pile up run after run
+    logger.addHandler(_PlainHandler())
+    return logger

@@ -1,0 +1,24 @@
+"""The partitions, which follow vev.toml."""
+
+import dagster as dg
+
+from vev_assets.pipeline.plan import Plan
+
+BENCHMARKS = dg.DynamicPartitionsDefinition(name="benchmark")
+CHECKPOINTS = dg.DynamicPartitionsDefinition(name="checkpoint")
+CORPORA = dg.DynamicPartitionsDefinition(name="corpus")
+GRID = dg.MultiPartitionsDefinition({"benchmark": BENCHMARKS, "checkpoint": CHECKPOINTS})
+
+
+def cell_key(benchmark: str, checkpoint: str) -> str:
+    return dg.MultiPartitionKey({"benchmark": benchmark, "checkpoint": checkpoint})
+
+
+def sync_partitions(instance: dg.DagsterInstance, plan: Plan) -> None:
+    """A removed partition keeps its history, and shows it again if it comes back."""
+    for name, keys in (("benchmark", plan.benchmarks), ("checkpoint", plan.checkpoints), ("corpus", plan.corpora)):
+        known = instance.get_dynamic_partitions(name)
+        if new := [key for key in keys if key not in known]:
+            instance.add_dynamic_partitions(name, new)
+        for key in set(known) - set(keys):
+            instance.delete_dynamic_partition(name, key)

@@ -1,0 +1,58 @@
+"""What must hold of the data. Bad rows are set aside before the table is stored, so the checks count those too."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from vev_assets.core.items import Kind
+from vev_assets.pipeline.item_table import BAD_IMAGE, REPEATED_ID, STRAY_ANSWER, TAG, items_of
+from vev_assets.pipeline.plan import Task
+from vev_assets.store.parts import Part
+
+RAW_CHECKS = {"expected_row_count": "A download has as many rows as the published benchmark."}
+ITEM_CHECKS = {
+    "unique_ids": "No two rows have the same id.",
+    "answer_among_options": "Every closed question's answer is one of its candidates.",
+    "readable_images": "Every item's images decode.",
+    "whole_groups": "Items that a metric scores together are all there, and in one cluster.",
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    description: str
+
+
+def check_raw(raw: Part) -> list[Check]:
+    rows, expected = raw.facts["rows"], raw.facts["expected_rows"]
+    if "repo" not in raw.facts:
+        return [Check("expected_row_count", True, f"{rows:,} rows, from a local copy, which may be partial.")]
+    said = f"{raw.facts['repo']} at {raw.facts['revision']} has {rows:,} rows; {expected:,} are expected."
+    return [Check("expected_row_count", rows == expected, said)]
+
+
+def check_items(task: Task, part: Part) -> list[Check]:
+    table, drops = part.frame, part.facts["drops"]
+    stray = sum(
+        item.kind is not Kind.OPEN and not item.faulty_key and item.answer not in item.candidates
+        for item in items_of(table)
+    )
+    broken = [
+        pl.col(TAG + metric.group).is_null() | (pl.col("cluster").n_unique().over(TAG + metric.group) > 1)
+        for metric in task.metrics
+        if metric.group
+    ]
+    offenders = {
+        "unique_ids": (len(table) - table["id"].n_unique() + drops.get(REPEATED_ID, 0), "repeat an earlier id"),
+        "answer_among_options": (stray + drops.get(STRAY_ANSWER, 0), "have an answer outside their options"),
+        "readable_images": (drops.get(BAD_IMAGE, 0), "have an unreadable image"),
+        "whole_groups": (
+            len(table.filter(pl.any_horizontal(False, *broken))),
+            "are in groups that lack a member, which the metrics of groups leave out",
+        ),
+    }
+    return [
+        Check(name, not count, f"{task.label}: {count:,} rows {what}.") for name, (count, what) in offenders.items()
+    ]

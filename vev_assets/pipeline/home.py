@@ -1,0 +1,46 @@
+"""Where everything lies under VEV_HOME."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        return cls(Path(os.environ.get("VEV_HOME") or "data").expanduser().resolve())
+
+    def resolve(self, setting: str) -> Path:
+        """A path as written in vev.toml."""
+        return Path(os.path.normpath(self.root / os.path.expanduser(setting.replace("\\", "/"))))  # noqa: PTH111
+
+    def cache(self, name: str) -> Path:
+        """A folder that can be deleted at the cost of time, but never of inference."""
+        return self.root / "cache" / name
+
+    @property
+    def settings(self) -> Path:
+        return self.root / "vev.toml"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "vev.duckdb"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def predictions(self) -> Path:
+        return self.root / "predictions"
+
+    @property
+    def downloads(self) -> Path:
+        return self.root / "downloads"
+
+    @property
+    def dagster(self) -> Path:
+        return self.root / "dagster"

@@ -1,0 +1,61 @@
+"""The `raw_benchmarks` step: fetch a benchmark or find its local copy, and read every row."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vev_assets.benchmarks.base import Benchmark
+from vev_assets.core.errors import VevError
+from vev_assets.core.files import signature, walk
+from vev_assets.pipeline.item_table import tabulate_rows
+from vev_assets.pipeline.workspace import Workspace
+from vev_assets.sources import hub
+from vev_assets.sources.images import ImageStore
+from vev_assets.store.parts import Part
+
+
+def raw_benchmark(workspace: Workspace, name: str) -> Part:
+    return workspace.once(("raw", name), lambda: _fetch(workspace, name))
+
+
+def _fetch(workspace: Workspace, name: str) -> Part:
+    home, benchmark, own = workspace.home, workspace.plan.benchmarks[name], workspace.plan.settings_of(name)
+    source = benchmark.source
+    if own.path:
+        path = home.resolve(own.path)
+        if not path.exists():
+            raise VevError(f"{path} is not there. Correct `path` under [benchmarks.{name}] in {home.settings}.")
+    elif callable(source):
+        source(path := home.downloads / name)
+    else:
+        assert source, "the plan demands a path of a benchmark with no source"
+        if own.repo and own.repo != source.repo:
+            source = replace(source, repo=own.repo, revision=None)  # the pinned revision is the other repository's
+        return _download(workspace, benchmark, replace(source, revision=own.revision or source.revision))
+    files = {str(file): signature(file) for file in (walk(path) if path.is_dir() else [path])}
+    inputs = [home.root, files]
+    return workspace.derive("raw", [name], inputs, lambda: _read(workspace, benchmark, path, {"path": str(path)}))
+
+
+def _download(workspace: Workspace, benchmark: Benchmark, source: hub.HubDataset) -> Part:
+    """An unpinned dataset stays at the revision first fetched, so that later checkpoints sit the same test."""
+    cache = workspace.home.downloads
+
+    def build() -> Part:
+        folder = hub.cached(source, cache)
+        if folder is None:
+            workspace.say(f"{benchmark.name}: downloading {source.repo}")
+            folder = hub.download(source.repo, "dataset", source.revision, [source.files], cache=cache)
+        if not any(folder.glob(source.files)):
+            raise VevError(f"The dataset {source.repo} has no {source.files}. Correct `repo`, or give a local `path`.")
+        return _read(workspace, benchmark, folder, {"repo": source.repo, "revision": folder.name})
+
+    return workspace.derive("raw", [benchmark.name], [workspace.home.root, source.repo, source.revision], build)
+
+
+def _read(workspace: Workspace, benchmark: Benchmark, path: Path, origin: dict[str, Any]) -> Part:
+    images = ImageStore(workspace.home.cache("images"))
+    table = tabulate_rows(benchmark, benchmark.rows(path), images)
+    if table.is_empty():
+        raise VevError(f"{path} holds no rows. Check that it is the right file.")
+    return Part(table, {**origin, "rows": len(table), "expected_rows": benchmark.size}, watched=images.watched)

@@ -1,0 +1,115 @@
+"""vev.toml: its shape, and messages for what is wrong with it."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+
+from vev_assets.core.errors import VevError, excerpt, suggest
+from vev_assets.sources.text import read_text
+
+Count = Annotated[int, Field(gt=0)]
+Side = Annotated[int, Field(ge=32)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class RunSettings(Section):
+    benchmarks: Annotated[list[str], Field(min_length=1)] | None = None
+    limit: Count | None = None
+    baseline: str | None = None
+    max_side: Side | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    device: Text = "auto"
+    batch_size: Count | None = None
+    max_new_tokens: Count = 32
+
+
+class BenchmarkSettings(Section):
+    path: Text | None = None
+    repo: Text | None = None
+    revision: Text | None = None
+    limit: Count | None = None
+    max_side: Side | None = None
+    max_new_tokens: Count | None = None
+
+
+class CueSettings(Section):
+    choice: str | None = None
+    noul: str | None = None
+
+
+class CheckpointSettings(Section):
+    model: Text
+    revision: Text | None = None
+    trained_on: list[str] = []
+    cue: CueSettings = CueSettings()
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    trust_remote_code: bool = False
+    allow_pickle: bool = False
+
+    @field_validator("cue", mode="before")
+    @classmethod
+    def _one_cue_for_both_kinds(cls, cue: object) -> object:
+        return {"choice": cue, "noul": cue} if isinstance(cue, str) else cue
+
+
+class CorpusSettings(Section):
+    path: Text
+
+
+class Settings(Section):
+    format: Literal[1] = 1
+    run: RunSettings = RunSettings()
+    benchmarks: dict[str, BenchmarkSettings] = {}
+    checkpoints: dict[str, CheckpointSettings] = {}
+    corpora: dict[str, CorpusSettings] = {}
+
+
+STARTER = Settings(
+    checkpoints={
+        "smolvlm": CheckpointSettings(model="HuggingFaceTB/SmolVLM-256M-Instruct", trained_on=["starter"]),
+        "smolvlm2": CheckpointSettings(model="HuggingFaceTB/SmolVLM2-256M-Video-Instruct", trained_on=["starter"]),
+    }
+)
+
+
+def load_settings(path: Path) -> Settings:
+    if not path.exists():
+        return STARTER
+    try:
+        return Settings.model_validate(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        remedy = "Text goes in straight quotes, and a path with backslashes in single ones."
+        raise VevError(f"{path} is not valid TOML: {error}. {remedy}") from error
+    except ValidationError as error:
+        raise VevError("\n".join(f"{path}: {_explain(fault)}" for fault in error.errors())) from error
+
+
+def _explain(fault: ErrorDetails) -> str:
+    where = [str(step) for step in fault["loc"]]
+    name = ".".join(where)
+    if fault["type"] == "missing":
+        return f"`{name}` is missing. Add it."
+    if fault["type"] == "extra_forbidden":
+        if len(where) == 1 and name in RunSettings.model_fields:
+            return f"`{name}` belongs under [run]."
+        if name == "watch":
+            return "watched folders are not supported. List each checkpoint under [checkpoints.NAME]."
+        if where[0] == "checkpoints" and isinstance(fault["input"], dict) and "model" in fault["input"]:
+            return f'a name with a dot needs quotes: [checkpoints."{".".join(where[1:])}"].'
+        return f"`{name}` is not a setting. {suggest(where[-1], _section_at(where[:-1]).model_fields)}"
+    wanted = "Input should be a table of settings" if fault["type"] == "model_type" else fault["msg"]
+    return f"`{name}` is {excerpt(repr(fault['input']))}. {wanted.replace('Input', 'It')}."
+
+
+def _section_at(steps: list[str]) -> type[Section]:
+    section: Any = Settings
+    for step in steps:
+        section = get_args(section)[1] if get_args(section) else section.model_fields[step].annotation
+    return section  # type: ignore[no-any-return]

@@ -1,0 +1,80 @@
+"""What every step of one run shares, and the rule for when a table is built again."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import vev_assets
+from vev_assets.core.errors import VevError
+from vev_assets.core.files import signature
+from vev_assets.core.hashing import digest, digest_bytes
+from vev_assets.models.protocol import Model, ModelSpec
+from vev_assets.pipeline.home import Home
+from vev_assets.pipeline.plan import Plan, make_plan
+from vev_assets.pipeline.settings import load_settings
+from vev_assets.store.parts import Part, PartStore
+
+T = TypeVar("T")
+
+
+def load_local_model(spec: ModelSpec) -> Model:
+    from vev_assets.models.local import LocalModel
+
+    return LocalModel(spec)
+
+
+@dataclass
+class Workspace:
+    home: Home
+    say: Callable[[str], None] = lambda message: None
+    load_model: Callable[[ModelSpec], Model] = load_local_model
+    _done: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return make_plan(load_settings(self.home.settings), self.home)
+
+    @cached_property
+    def parts(self) -> PartStore:
+        return PartStore(self.home.cache("tables"))
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Each step calls those before it, so this keeps any from being done, or from failing, twice in a run."""
+        if key not in self._done:
+            try:
+                self._done[key] = compute()
+            except VevError as error:
+                self._done[key] = error
+        if isinstance(self._done[key], VevError):
+            raise self._done[key]
+        result: T = self._done[key]
+        return result
+
+    def fresh(self, table: str, key: Sequence[str], inputs: object) -> Part | None:
+        """The stored part, if it was built by this code from these inputs and its watched files are untouched."""
+        part = self.parts.read(table, key)
+        if part and part.version == _version(inputs, part, (signature(Path(path)) for path in part.watched)):
+            return part
+        return None
+
+    def keep(self, table: str, key: Sequence[str], inputs: object, part: Part) -> Part:
+        return self.parts.write(table, key, replace(part, version=_version(inputs, part, part.watched.values())))
+
+    def derive(self, table: str, key: Sequence[str], inputs: object, build: Callable[[], Part]) -> Part:
+        return self.once(
+            (table, *key, digest(inputs)),
+            lambda: self.fresh(table, key, inputs) or self.keep(table, key, inputs, build()),
+        )
+
+
+def _version(inputs: object, part: Part, signatures: Iterable[str]) -> str:
+    return digest(_code_version(), inputs, list(signatures), [str(failure) for failure in part.failures])
+
+
+@cache
+def _code_version() -> str:
+    """Any change to a reader, filter, scorer or metric rebuilds the tables. It runs no model: requests decide that."""
+    sources = sorted(Path(vev_assets.__file__).parent.rglob("*.py"))
+    return digest_bytes(b"".join(path.read_bytes() for path in sources))

@@ -1,0 +1,16 @@
+"""How figures are written: fractions in percent, points as they are."""
+
+
+def number(value: float, unit: str, *, signed: bool = False) -> str:
+    return format(value if unit == "points" else 100 * value, "+z.1f" if signed else "z.1f")
+
+
+def with_interval(value: float, low: float | None, high: float | None, unit: str, *, signed: bool = False) -> str:
+    text = number(value, unit, signed=signed)
+    if low is not None and high is not None:
+        text += f" [{number(low, unit, signed=signed)}, {number(high, unit, signed=signed)}]"
+    return text + (" points" if unit == "points" else "")
+
+
+def n_of(n: int, total: int) -> str:
+    return f"{n:,}" if n >= total else f"{n:,} of {total:,}"

@@ -1,0 +1,88 @@
+"""Downloads from the Hugging Face hub, with failures put in the user's terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partialmethod
+from pathlib import Path
+from typing import Any, Literal
+
+from vev_assets.core.errors import VevError, describe
+
+
+@dataclass(frozen=True)
+class HubDataset:
+    repo: str
+    files: str  # a glob
+    revision: str | None = None
+
+
+def cached(dataset: HubDataset, cache: Path) -> Path | None:
+    """The dataset's snapshot if all of it is here, without asking the hub."""
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        folder = snapshot_download(
+            dataset.repo,
+            repo_type="dataset",
+            revision=dataset.revision,
+            allow_patterns=dataset.files,
+            cache_dir=cache,
+            local_files_only=True,
+        )
+    except (errors.LocalEntryNotFoundError, errors.IncompleteSnapshotError, errors.HFValidationError):
+        return None
+    return Path(folder)
+
+
+def download(
+    repo: str,
+    kind: Literal["model", "dataset"],
+    revision: str | None,
+    files: Sequence[str],
+    *,
+    skip: Sequence[str] = (),
+    cache: Path | None = None,
+) -> Path:
+    """The folder of a snapshot, whose name is the resolved revision.
+
+    Finished files are kept, so an interrupted download goes on from there. With no network, a whole cached snapshot
+    serves.
+    """
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        folder = snapshot_download(
+            repo,
+            tqdm_class=_patient_bar(),
+            repo_type=kind,
+            revision=revision,
+            allow_patterns=list(files),
+            ignore_patterns=list(skip),
+            cache_dir=cache,
+        )
+    except Exception as error:
+        causes = [error, error.__cause__]
+        if any(isinstance(cause, errors.GatedRepoError) for cause in causes):
+            why = "is gated. Accept its terms on huggingface.co, then run `hf auth login` or set HF_TOKEN."
+        elif isinstance(error, errors.RevisionNotFoundError):
+            why = f"has no revision {revision!r}. Correct `revision`."
+        elif isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
+            why = "is not on the hub. Check the spelling; if it is private, run `hf auth login` or set HF_TOKEN."
+        elif refusal := next((cause for cause in causes if isinstance(cause, errors.HfHubHTTPError)), None):
+            why = f"was refused by the hub (HTTP {refusal.response.status_code}). Check its name and your access."
+        elif isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
+            why = f"cannot be saved ({error.strerror}). Make room or allow writing, and run again."
+        else:
+            why = (
+                f"is not downloaded, and the hub cannot be reached ({describe(error.__cause__ or error)}). "
+                "Check the network and run again, or point the settings at a local copy."
+            )
+        raise VevError(f"The {kind} {repo} {why}") from error
+    return Path(folder)
+
+
+def _patient_bar() -> Any:
+    """A progress bar that shows only once there is something to wait for."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    return type("PatientBar", (tqdm,), {"__init__": partialmethod(tqdm.__init__, delay=2)})

@@ -1,0 +1,48 @@
+"""Find a benchmark's tables in a local copy, and read them as one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from vev_assets.core.errors import VevError
+from vev_assets.core.files import is_clutter
+from vev_assets.sources.rows import Row
+from vev_assets.sources.tables import read_table
+
+_DEPTH = 3
+_LONGEST_POINTER = 64
+
+
+def find(folder: Path, *patterns: str) -> list[Path]:
+    """What the first matching pattern matches nearest the top of the folder, sorted."""
+    for depth in range(_DEPTH):
+        for pattern in patterns:
+            paths = sorted(folder.glob("*/" * depth + pattern))
+            paths = [path for path in paths if not any(map(is_clutter, path.relative_to(folder).parts))]
+            if len({path.parent for path in paths}) > 1:
+                raise VevError(f"{folder} holds several copies ({paths[0]}, {paths[-1]}). Point `path` at one.")
+            if paths:
+                return paths
+    return []
+
+
+def read_copy(path: Path, *patterns: str) -> Iterator[Row]:
+    """The rows of a file, or of the shards in a folder. `position` counts them from 0 across the shards."""
+    files = find(path, *patterns) if path.is_dir() else [path]
+    if not files:
+        raise VevError(f"{path} holds none of {', '.join(patterns)}. Point `path` at the benchmark's folder or file.")
+    rows = (row for file in files for row in _read(file))
+    return (replace(row, cells={**row.cells, "position": position}) for position, row in enumerate(rows))
+
+
+def _read(file: Path) -> Iterator[Row]:
+    if file.suffix.lower() != ".tsv":
+        yield from read_table(file)
+        return
+    # In VLMEvalKit's TSV, a short `image` cell is the index of the row that has the image.
+    rows = list(read_table(file))
+    images = {row.id("index"): image for row in rows if len(image := row.get("image")) > _LONGEST_POINTER}
+    for row in rows:
+        image = row.get("image")
+        pointed = images.get(row.id("image")) if 0 < len(image) <= _LONGEST_POINTER else None
+        yield replace(row, cells={**row.cells, "image": pointed}) if pointed else row

@@ -1,0 +1,89 @@
+"""One row of a table, whatever file it came from."""
+
+import base64
+import binascii
+import datetime
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vev_assets.core.errors import VevError, excerpt
+
+_LONGEST_PATH = 1024
+
+
+def column_name(header: object) -> str:
+    """`L2-category` and ` l2 category ` are both `l2_category`."""
+    return re.sub(r"\W+", "_", as_text(header).strip().casefold()).strip("_")
+
+
+def as_text(cell: object) -> str:
+    """A cell as written. No text is taken for a missing value: `None` and `NA` can be answers."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
+        return cell.date().isoformat()
+    return str(cell).encode(errors="replace").decode()  # JSON can hold half a surrogate pair, which nothing can store
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: Mapping[str, Any]  # by `column_name`
+    file: Path
+    number: int  # as the user's editor or spreadsheet shows it
+    fault: str | None = None  # why the row could not be read at all
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}, row {self.number}"
+
+    def get(self, *columns: str) -> str:
+        """The first of these cells that holds anything, stripped; else the empty string."""
+        return next(filter(None, (as_text(self.cells.get(column)).strip() for column in columns)), "")
+
+    def need(self, *columns: str) -> str:
+        if text := self.get(*columns):
+            return text
+        raise VevError(f"`{columns[0]}` is empty or missing. Fill it in, or remove the row.")
+
+    def id(self, *columns: str) -> str:
+        """As `get`, for an id that a spreadsheet may have turned from 12 into 12.0."""
+        return re.sub(r"^(\d+)\.0$", r"\1", self.get(*columns))
+
+    def options(self, labels: str = "ABCD", missing: str = "") -> dict[str, str]:
+        """The filled cells of the columns A, B, ... A gap keeps the later labels as they are."""
+        return {label: text for label in labels if (text := self.get(label.lower())) not in ("", missing)}
+
+    def images(self, column: str = "image") -> tuple[bytes | Path, ...]:
+        """From bytes, the hub's {bytes, path}, base64, a path relative to the file, or a list of these."""
+        cell = self.cells.get(column)
+        images = (self._image(one) for one in (cell if isinstance(cell, list) else [cell]))
+        return tuple(image for image in images if image)
+
+    def _image(self, cell: object) -> bytes | Path | None:
+        if isinstance(cell, Mapping):
+            cell = cell.get("bytes") or cell.get("path")
+        if isinstance(cell, bytes | Path):
+            return cell
+        text = re.sub(r"^data:[\w/+.-]*;base64,", "", as_text(cell).strip())
+        if not text:
+            return None
+        path = self.file.parent / text.replace("\\", "/")
+        if len(text) < _LONGEST_PATH and ("." in text or len(text) <= 64 or _exists(path)):
+            return path
+        try:
+            return base64.b64decode("".join(text.split()) + "==")
+        except (binascii.Error, ValueError):
+            return self.file.parent / excerpt(text)  # reported as a missing file, if the image is ever needed
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # a name too long for any file
+        return False

@@ -1,0 +1,44 @@
+"""Text files in the encodings that editors and spreadsheets save them in."""
+
+import codecs
+from pathlib import Path
+
+from vev_assets.core.errors import VevError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def read_text(path: Path) -> str:
+    """By its byte-order mark; else as UTF-8; else as Windows-1252. Every line ends in a plain newline."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise VevError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    try:
+        text = _decode(data)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise VevError(
+            f"{path}, line {line}: the text is damaged or in an unknown encoding. Save it as UTF-8."
+        ) from error
+    if "\0" in text[:4096]:
+        raise VevError(f"{path} is not text, or is UTF-16 with no byte-order mark. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return data.decode(encoding)
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        if not data.decode(errors="ignore").isascii():  # UTF-8 with a damaged spot, or a multi-byte code page
+            raise
+        return data.decode("cp1252")
