@@ -18,7 +18,7 @@ from vev_assets.sources.rows import Row
 
 _INSTRUCTION = "\nPlease answer directly with"
 _ASKS_FOR_LETTER = "only the letter of the correct option"
-_KEY_IS_A_WORD = "731"  # in the TSV
+_FAULTY_KEYS = ("105", "633", "731")  # in the TSV: two name a lost option "None", and one is a word
 
 
 def split_question(text: str) -> tuple[str, dict[str, str]]:
@@ -41,7 +41,7 @@ def item(row: Row) -> Item:
     text, answer = row.need("question", "text"), row.need("answer")
     if options := row.options():
         prompt = choice_prompt(text, options)
-        return Item(id_, Kind.CHOICE, text, prompt, answer, options, row.images(), faulty_key=id_ == _KEY_IS_A_WORD)
+        return Item(id_, Kind.CHOICE, text, prompt, answer, options, row.images(), faulty_key=id_ in _FAULTY_KEYS)
     question, options = split_question(text)
     if _ASKS_FOR_LETTER in text:
         return Item(id_, Kind.CHOICE, question, text, answer, options, row.images())

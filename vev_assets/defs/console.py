@@ -23,7 +23,7 @@ class _PlainHandler(logging.Handler):
             print(line, file=sys.stderr, flush=True)
 
 
-@dg.logger(description="Progress and failures only.")
+@dg.logger(None, description="Progress and failures only.")
 def plain_logger(_context: dg.InitLoggerContext) -> logging.Logger:
     logger = logging.Logger("vev")  # not the shared registry's, where handlers would pile up run after run
     logger.addHandler(_PlainHandler())

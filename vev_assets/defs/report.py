@@ -91,8 +91,7 @@ def _log(context: OpExecutionContext, partitions: Iterable[built.Built]) -> None
         tags = {"dagster/data_version": one.version}
         context.log_event(dg.AssetMaterialization(key, partition=one.partition, metadata=one.metadata, tags=tags))
         for check in one.checks:
-            context.log_event(
-                dg.AssetCheckEvaluation(
-                    key, check.name, check.passed, description=check.description, partition=one.partition
-                )
+            evaluation = dg.AssetCheckEvaluation(
+                key, check.name, check.passed, description=check.description, partition=one.partition
             )
+            context.log_event(evaluation)  # type: ignore[arg-type]  # accepted, though not yet in its annotation

@@ -78,7 +78,7 @@ class LocalModel:
         rows, positions = torch.tensor(wanted, device=self._network.device).unbind(dim=1)
         inputs = self._on_device(inputs)
         if "logits_to_keep" in inspect.signature(self._network.forward).parameters:
-            inputs["logits_to_keep"], positions = positions.unique(return_inverse=True)
+            inputs["logits_to_keep"], positions = torch.unique(positions, return_inverse=True)
         logits: torch.Tensor = self._network(**inputs, use_cache=False).logits  # (rows, positions, vocabulary)
         return logits[rows, positions].float().log_softmax(dim=-1).cpu()
 

@@ -45,7 +45,7 @@ def _on_data(workspace: Workspace) -> Iterator[str]:
         if table.facts["clusters"] < _FEW_CLUSTERS:
             few.append(f"{task.label} has {table.facts['clusters']}")
     if few:
-        yield f"With fewer than {_FEW_CLUSTERS} clusters, intervals are too narrow: {', '.join(few)}."
+        yield f"With fewer than {_FEW_CLUSTERS} clusters, intervals are rough: {', '.join(few)}."
     for corpus in prepared.corpora:
         if count := training_index(workspace, corpus).facts["unreadable"]:
             yield f"corpus {corpus}: {count:,} unreadable files were skipped. contamination.json lists them."

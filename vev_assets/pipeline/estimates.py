@@ -1,7 +1,7 @@
 """From scores and flags to every figure in the report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -128,5 +128,6 @@ def _figures(scope: Scope, scored: Mapping[str, Scored], total: int, seed: int) 
     for tag, value, rows in slices(own.rows, scope.slices):
         for metric in scope.metrics:
             if metric.sliced and (found := estimate(metric, rows, seed=seed)):
-                figures.slices.append(Slice(**fields(metric, "all", found, own) | {"note": None}, tag=tag, slice=value))
+                row = fields(metric, "all", replace(found, note=None), own)  # a slice is partial by design
+                figures.slices.append(Slice(**row, tag=tag, slice=value))
     return figures

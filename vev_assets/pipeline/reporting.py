@@ -21,7 +21,8 @@ from vev_assets.pipeline.workspace import Workspace
 from vev_assets.report.contents import FIGURE_TABLES, Report, Work, figure_frame
 from vev_assets.report.files import write_files
 from vev_assets.scoring.logits import probabilities
-from vev_assets.stats.bootstrap import DRAWS, LEVEL
+from vev_assets.stats.bootstrap import DRAWS
+from vev_assets.stats.intervals import LEVEL
 from vev_assets.stats.metrics import ECE_BINS
 from vev_assets.store.parts import Part
 

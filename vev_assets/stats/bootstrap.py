@@ -1,15 +1,17 @@
 """Estimates with 95% intervals, by drawing whole clusters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
+from vev_assets.stats.intervals import absolute_sum_interval, percentile_interval
 from vev_assets.stats.metrics import Metric
 from vev_assets.stats.rows import Floats, Mask, Rows
 
 DRAWS = 2000
-LEVEL = 0.95
 _WEIGHTS_AT_ONCE = 4_000_000
 
 
@@ -28,7 +30,8 @@ def estimate(
 ) -> Estimate | None:
     """The metric on the scored rows `among` the given ones, or None where it has none to read."""
     rows = rows.where(usable(metric, rows, among))
-    return _bootstrap(lambda weights: metric.statistic(rows, weights), metric, rows, seed, draws)
+    statistic = partial(metric.terms or metric.statistic, rows)
+    return _estimate(metric, rows, statistic, seed, draws, of_terms=metric.terms is not None)
 
 
 def difference(
@@ -37,13 +40,11 @@ def difference(
     """`other` minus `baseline` on the items scored for both, under the same draws. Both list the same items."""
     both = usable(metric, baseline, among) & usable(metric, other, among)
     baseline, other = baseline.where(both), other.where(both)
-    return _bootstrap(
-        lambda weights: metric.statistic(other, weights) - metric.statistic(baseline, weights),
-        metric,
-        other,
-        seed,
-        draws,
-    )
+
+    def change(weights: Floats) -> Floats:
+        return metric.statistic(other, weights) - metric.statistic(baseline, weights)
+
+    return _estimate(metric, other, change, seed, draws)
 
 
 def usable(metric: Metric, rows: Rows, among: Mask | None = None) -> Mask:
@@ -65,38 +66,28 @@ def with_their_groups(metric: Metric, rows: Rows, chosen: Mask) -> Mask:
     return np.isin(groups, groups[chosen])
 
 
-def _bootstrap(
-    statistic: Callable[[Floats], Floats], metric: Metric, rows: Rows, seed: int, draws: int
+def _estimate(
+    metric: Metric, rows: Rows, statistic: Callable[[Floats], Floats], seed: int, draws: int, *, of_terms: bool = False
 ) -> Estimate | None:
     if not len(rows):
         return None
-    value = float(statistic(np.ones((1, len(rows))))[0])
+    observed = statistic(np.ones((1, len(rows))))[0]
     names, cluster = np.unique(rows.cluster, return_inverse=True)
-    count = len(names)
     low = high = None
-    if draws and count > 1:
-        random = np.random.default_rng(seed)
-        step = max(1, _WEIGHTS_AT_ONCE // len(rows))
-        chunks = []
-        for done in range(0, draws, step):
-            size = min(step, draws - done)
-            picks = random.integers(count, size=(size, count)) + np.arange(size)[:, None] * count
-            times_drawn = np.bincount(picks.ravel(), minlength=size * count).reshape(size, count)
-            chunks.append(statistic(times_drawn.astype(np.float64)[:, cluster]))
-        low, high = _interval(np.concatenate(chunks), count)
-    return Estimate(value, low, high, len(rows), count, metric.caveat(rows) if metric.caveat else None)
+    if draws and len(names) > 1:
+        drawn = np.concatenate([statistic(weights) for weights in _draw(cluster, len(names), seed, draws)])
+        low, high = (
+            absolute_sum_interval(observed, drawn, len(names)) if of_terms else percentile_interval(drawn, len(names))
+        )
+    value = float(np.abs(observed).sum() if of_terms else observed)
+    return Estimate(value, low, high, len(rows), len(names), metric.caveat(rows) if metric.caveat else None)
 
 
-def _interval(values: Floats, clusters: int) -> tuple[float, float] | tuple[None, None]:
-    """The expanded percentile interval; none if the metric is undefined on more draws than its tails hold.
-
-    Plain percentiles are too close together on few clusters, as a z interval is against a t interval. So they move
-    out by the same factor, which vanishes as the clusters grow many.
-    """
-    from scipy.special import ndtr, stdtrit
-
-    if np.isnan(values).mean() > (1 - LEVEL) / 2:
-        return None, None
-    tail = ndtr(np.sqrt(clusters / (clusters - 1)) * stdtrit(clusters - 1, (1 - LEVEL) / 2))
-    low, high = np.nanquantile(values, [tail, 1 - tail])
-    return float(low), float(high)
+def _draw(cluster: NDArray[np.intp], count: int, seed: int, draws: int) -> Iterator[Floats]:
+    """Row weights, some draws at a time: how often each row's cluster was drawn."""
+    random = np.random.default_rng(seed)
+    step = max(1, _WEIGHTS_AT_ONCE // len(cluster))
+    for done in range(0, draws, step):
+        size = min(step, draws - done)
+        picks = random.integers(count, size=(size, count)) + np.arange(size)[:, None] * count
+        yield np.bincount(picks.ravel(), minlength=size * count).reshape(size, count).astype(np.float64)[:, cluster]

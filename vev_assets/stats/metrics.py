@@ -27,6 +27,7 @@ class Metric:
     applies_to: Callable[[Rows], Mask] | None = None  # the rows that it reads, if not all
     caveat: Callable[[Rows], str | None] | None = None  # why its value on these rows cannot be compared with others
     sliced: bool = True
+    terms: Statistic | None = None  # if it is a sum of absolute values: the signed ones, for an honest interval
 
 
 def mean(values: Floats, weights: Floats) -> Floats:
@@ -49,15 +50,23 @@ def all_right(name: str, group: str) -> Metric:
     return Metric(name, lambda rows, weights: share_all_right(rows, weights, rows.tag(group)), group=group)
 
 
-def expected_calibration_error(rows: Rows, weights: Floats) -> Floats:
-    """Top-label ECE over equal-width bins of confidence, each closed below, the last closed at both ends."""
+def calibration_gaps(rows: Rows, weights: Floats) -> Floats:
+    """Accuracy minus confidence in each bin, times the bin's share of the rows, as (draws, bins).
+
+    The bins have equal widths. Each is closed below, and the last at both ends.
+    """
     bins = np.minimum((rows.confidence * ECE_BINS).astype(int), ECE_BINS - 1)
     gaps = np.zeros((len(rows), ECE_BINS))
     gaps[np.arange(len(rows)), bins] = rows.value - rows.confidence
-    return np.asarray(np.abs(weights @ gaps).sum(axis=1) / weights.sum(axis=1))
+    return np.asarray(weights @ gaps / weights.sum(axis=1, keepdims=True))
 
 
 ACCURACY = Metric("accuracy", accuracy)
 ECE = Metric(
-    "ece", expected_calibration_error, "error", applies_to=lambda rows: ~np.isnan(rows.confidence), sliced=False
+    "ece",
+    lambda rows, weights: np.abs(calibration_gaps(rows, weights)).sum(axis=1),
+    "error",
+    applies_to=lambda rows: ~np.isnan(rows.confidence),
+    sliced=False,
+    terms=calibration_gaps,
 )
