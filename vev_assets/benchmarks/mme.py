@@ -57,7 +57,7 @@ def _lines(file: Path, columns: Sequence[str], **shared: object) -> Iterator[Row
 def _pair(row: Row) -> str:
     """File names repeat across subtasks, so a pair is named by both."""
     path = row.get("image_path", "question_id").replace("\\", "/").split("/")
-    return f"{row.get('category') or path[0]}/{path[-1]}"
+    return f"{row.get('category') or path[0]}/{Path(path[-1]).stem}"
 
 
 def item(row: Row) -> Item:

@@ -16,11 +16,13 @@ _INLINE = re.compile(r"(.*?)\nOptions: A: (.*?), B: (.*?), C: (.*?), D: (.*)", r
 _LISTED = re.compile(r"(.*?)(?:\nChoices:)?\n\(A\) (.*?)\n\(B\) (.*?)(?:\n\(C\) (.*?))?(?:\n\(D\) (.*))?", re.DOTALL)
 # The hint only says how to format the answer, sometimes wrongly. Row 777 spells it "H+B53int".
 _HINT = re.compile(r"^H\S*int: .*?\nQuestion: ", re.DOTALL)
+_STRAY_OPTION = re.compile(r"\n\(D\)\d$")  # row 1199 ends in "(D)8", which VLMEvalKit's copy does not offer
 _KEY_IS_PADDING = ("268", "273")
 
 
 def split_question(text: str) -> tuple[str, dict[str, str]]:
     """`nan` pads a short list of options. The others keep their letters."""
+    text = _STRAY_OPTION.sub("", text)
     match = _INLINE.fullmatch(text) or _LISTED.fullmatch(text)
     if not match:
         raise VevError("the question has no options in a form that MMStar uses. Check that this file is MMStar.")

@@ -1,0 +1,64 @@
+"""Fixtures import what they need, so that the tests of `core` and `models` run with no Dagster or polars."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Real items and recorded replies, which belong to others and are read in place."""
+    folder = os.environ.get("VEV_REFERENCE_DATA")
+    if folder and Path(folder).is_dir():
+        return Path(folder).resolve()
+    if folder or os.environ.get("VEV_REQUIRE_REFERENCE_DATA"):
+        pytest.fail(f"VEV_REFERENCE_DATA names no folder: {folder}")
+    pytest.skip("needs the reference data: set VEV_REFERENCE_DATA")
+
+
+@pytest.fixture(scope="session")
+def random_model(tmp_path_factory):
+    from vev_assets_tests.support import random_models
+
+    return cache(lambda family, **options: random_models.save(tmp_path_factory.mktemp(family), family, **options))
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    from vev_assets_tests.support.lab import Lab
+
+    root = tmp_path / "my home [1]"
+    root.mkdir()
+    monkeypatch.setenv("VEV_HOME", str(root))
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    return Lab(root)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    from vev_assets_tests.support.hub import Hub
+
+    stand_in = Hub()
+    monkeypatch.setattr(constants, "ENDPOINT", stand_in.url)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", stand_in.url + "/{repo_id}/resolve/{revision}/{filename}"
+    )
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    yield stand_in
+    stand_in.close()
+
+
+@pytest.fixture
+def vev(lab):
+    """The command, in this process."""
+    from click.testing import CliRunner
+
+    from vev_assets.cli import main
+
+    return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -1,0 +1,127 @@
+import dagster as dg
+import pytest
+
+from vev_assets.definitions import defs
+from vev_assets.defs.partitions import sync_partitions
+from vev_assets.defs.sensors import settings_sensor
+from vev_assets_tests.support.lab import SETTINGS
+
+TWO = (
+    '[run]\nbaseline = "base"\n[checkpoints.alpha]\nmodel = "models/alpha"\n[corpora.mix]\npath = "images"\n' + SETTINGS
+)
+CELL = dg.MultiPartitionKey({"benchmark": "colours", "checkpoint": "base"})
+
+
+@pytest.fixture
+def instance():
+    with dg.instance_for_test() as made:
+        yield made
+
+
+@pytest.fixture
+def materialize(lab, instance):
+    lab.checkpoint("alpha")
+    lab.settings(TWO)
+
+    def run(asset, **options):
+        resources = {"workspace": lab.workspace(), "io_manager": dg.mem_io_manager}
+        return dg.materialize(
+            defs.assets, selection=[asset], instance=instance, resources=resources, raise_on_error=False, **options
+        )
+
+    return run
+
+
+def materialized(result):
+    return sorted(
+        (event.asset_key.to_user_string(), event.partition) for event in result.get_asset_materialization_events()
+    )
+
+
+def test_the_lineage():
+    graph = defs.resolve_asset_graph()
+    assert {node.key.path[0]: sorted(key.path[0] for key in node.parent_keys) for node in graph.asset_nodes} == {
+        "raw_benchmarks": [],
+        "items": ["raw_benchmarks"],
+        "training_index": [],
+        "contamination_flags": ["items", "training_index"],
+        "predictions": ["items"],
+        "scores": ["predictions"],
+        "report": ["contamination_flags", "scores"],
+    }
+    assert all(node.description for node in graph.asset_nodes)
+
+
+def test_report_brings_up_to_date_what_is_stale_and_no_more(lab, materialize):
+    first = materialize("report")
+    assert lab.loads == ["base", "alpha"]
+    assert len(materialized(first)) == 9
+    assert [(check.passed, check.partition) for check in first.get_asset_check_evaluations()] == [(True, "colours")] * 5
+    assert materialized(materialize("report")) == [("report", None)]
+
+    lab.table(lab.rows(2, start=10), "more")
+    lab.settings(TWO + '[benchmarks.more]\npath = "more.jsonl"')
+    changed = materialized(materialize("report"))
+    assert {partition for asset, partition in changed if asset in ("items", "predictions", "scores")} == {
+        "more",
+        "more|alpha",
+        "more|base",
+    }
+    assert lab.loads == ["base", "alpha"]
+
+
+@pytest.mark.parametrize(
+    ("asset", "partition", "fact"),
+    [
+        ("raw_benchmarks", "colours", "path"),
+        ("items", "colours", "drops"),
+        ("training_index", "mix", "unreadable"),
+        ("contamination_flags", "colours", "flagged"),
+        ("predictions", CELL, "cues"),
+        ("scores", CELL, "accuracy"),
+    ],
+)
+def test_each_asset_can_be_materialized_alone(lab, instance, materialize, asset, partition, fact):
+    sync_partitions(instance, lab.workspace().plan)
+    (event,) = materialize(asset, partition_key=partition).get_asset_materialization_events()
+    metadata = event.materialization.metadata
+    assert metadata["dagster/row_count"].value == 6
+    assert {"dagster/column_schema", "preview", fact} <= set(metadata)
+    assert lab.home.database.exists()
+    assert (asset, partition) not in materialized(materialize("report"))
+
+
+def test_a_range_of_cells_loads_each_model_once(lab, instance, materialize):
+    lab.table(lab.rows(2, start=10), "more")
+    lab.settings(TWO + '[benchmarks.more]\npath = "more.jsonl"')
+    sync_partitions(instance, lab.workspace().plan)
+    ends = {"dagster/asset_partition_range_start": "colours|base", "dagster/asset_partition_range_end": "more|alpha"}
+    events = materialize("predictions", tags=ends).get_asset_materialization_events()
+    assert sorted(event.materialization.metadata["rows"].value for event in events) == [2, 2, 6, 6]
+    assert lab.loads == ["base", "alpha"]
+
+
+def test_checks_fail_on_bad_data_and_so_does_the_run(lab, instance, materialize):
+    rows = lab.rows(6)
+    rows[1]["id"], rows[2]["answer"] = "0", "pink"
+    lab.table(rows)
+    by_report, alone = materialize("report"), materialize("items", partition_key="colours")
+    for result in (by_report, alone):
+        failed = {check.check_name for check in result.get_asset_check_evaluations() if not check.passed}
+        assert failed == {"unique_ids", "answer_among_options"}
+    assert not by_report.success
+    assert lab.read("report.json")["results"]
+
+
+def test_the_sensor_keeps_the_partitions_in_step(lab, instance):
+    def tick():
+        return settings_sensor(dg.build_sensor_context(instance=instance)).skip_message
+
+    lab.settings(TWO)
+    tick()
+    assert instance.get_dynamic_partitions("checkpoint") == ["base", "alpha"]
+    lab.settings(SETTINGS)
+    tick()
+    assert instance.get_dynamic_partitions("checkpoint") == ["base"]
+    lab.settings("[runn]")
+    assert "Did you mean 'run'" in tick()

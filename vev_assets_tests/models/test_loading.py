@@ -1,0 +1,90 @@
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from vev_assets.core.errors import VevError
+from vev_assets.models.checkpoint import fingerprint
+from vev_assets.models.device import choose_device, choose_dtype
+from vev_assets.models.loading import load_pretrained
+from vev_assets.models.protocol import ModelSpec
+
+
+@pytest.fixture
+def folder(random_model, tmp_path):
+    return shutil.copytree(random_model("llava"), tmp_path / "checkpoint")
+
+
+def test_the_fingerprint_follows_content(folder, random_model, tmp_path):
+    def of(path, **options):
+        return fingerprint(ModelSpec(path, **options), tmp_path / "memo")
+
+    original = of(random_model("llava"))
+    (folder / "optimizer.pt").write_text("state")
+    (folder / "trainer_state.json").write_text("{}")
+    assert of(folder) == original
+    seen = {original, of(folder, dtype="bfloat16")}
+    for name in ("model.safetensors", "chat_template.jinja", "processor_config.json", "tokenizer.json", "config.json"):
+        (folder / name).write_bytes((folder / name).read_bytes() + b" ")
+        seen.add(of(folder))
+    assert len(seen) == 7
+
+
+def test_the_dtype_comes_from_the_device_not_the_checkpoint(folder):
+    network, _ = load_pretrained(ModelSpec(folder))
+    network.to(torch.bfloat16).save_pretrained(folder)
+    assert load_pretrained(ModelSpec(folder, "cpu", choose_dtype("cpu")))[0].dtype == torch.float32
+
+
+def test_an_unknown_device_is_a_plain_error():
+    with pytest.raises(VevError, match=r"run\.device"):
+        choose_device("gpu")
+
+
+def test_pickles_load_only_on_request(folder, tmp_path):
+    weights = load_file(folder / "model.safetensors")
+    torch.save(weights, folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(VevError, match="allow_pickle = true"):
+        fingerprint(ModelSpec(folder), tmp_path)
+    with pytest.raises(VevError):
+        load_pretrained(ModelSpec(folder))
+    assert load_pretrained(ModelSpec(folder, allow_pickle=True))[0].config.model_type == "llava"
+
+
+def test_remote_code_runs_only_on_request(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    marker = tmp_path / "ran"
+    (folder / "custom.py").write_text(
+        "import pathlib\nfrom transformers import LlavaConfig, LlavaForConditionalGeneration\n"
+        f"pathlib.Path({str(marker)!r}).touch()\n"
+        "class Config(LlavaConfig):\n    model_type = 'custom'\n"
+        "class Network(LlavaForConditionalGeneration):\n    config_class = Config\n"
+    )
+    config = json.loads((folder / "config.json").read_text())
+    auto_map = {"AutoConfig": "custom.Config", "AutoModelForImageTextToText": "custom.Network"}
+    transformers_own, _ = load_pretrained(ModelSpec(folder))
+    transformers_own.save_pretrained(folder, save_original_format=False)
+    (folder / "config.json").write_text(json.dumps({**config, "model_type": "custom", "auto_map": auto_map}))
+    with pytest.raises(VevError, match="trust_remote_code = true"):
+        load_pretrained(ModelSpec(folder))
+    assert not marker.exists()
+    assert type(load_pretrained(ModelSpec(folder, trust_remote_code=True))[0]).__name__ == "Network"
+
+
+def test_missing_weights_are_not_left_random(folder):
+    weights = load_file(folder / "model.safetensors")
+    save_file({name: w for name, w in weights.items() if "projector" not in name}, folder / "model.safetensors")
+    with pytest.raises(VevError, match="lacks 4 of the model's weights"):
+        load_pretrained(ModelSpec(folder))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("model.safetensors", "does not load"), ("processor_config.json", "processor")]
+)
+def test_a_torn_file_is_a_plain_error(folder, name, message):
+    (folder / name).write_bytes((folder / name).read_bytes()[:100])
+    with pytest.raises(VevError, match=message):
+        load_pretrained(ModelSpec(folder))

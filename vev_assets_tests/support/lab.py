@@ -1,0 +1,108 @@
+"""A home with a table of coloured pictures, and a stub in place of the model."""
+
+import json
+import math
+import re
+
+from PIL import ImageColor
+
+from vev_assets.core.requests import Prediction
+from vev_assets.pipeline import run
+from vev_assets.pipeline.home import Home
+from vev_assets.pipeline.reporting import write_report
+from vev_assets.pipeline.workspace import Workspace
+from vev_assets_tests.support.pictures import COLOURS, picture
+
+SETTINGS = """
+[benchmarks.colours]
+path = "colours.jsonl"
+[checkpoints.base]
+model = "models/base"
+"""
+
+
+class Stub:
+    """Names the colour of an image's corner, with 75% confidence. Its `weights` give it quirks."""
+
+    def __init__(self, weights, lab):
+        self.weights, self.lab = weights, lab
+
+    def predict(self, requests):
+        self.lab.before_batch(requests)
+        answers = [self._answer(request) for request in requests]
+        self.lab.asked += [request for request in requests if request.images[0].open().size != (256, 256)]
+        return answers
+
+    def _answer(self, request):
+        corner = request.images[0].open().getpixel((0, 0))
+        colour = self.weights.get("always") or next((c for c in COLOURS if ImageColor.getrgb(c) == corner), "other")
+        prompt = request.turns[0].parts[-1]
+        if not request.candidates:
+            return Prediction(text=colour.capitalize() + ".")
+        named = re.search(rf"^([A-Z]+)\. {colour}$", prompt, re.MULTILINE)
+        chosen = named[1] if named else "Yes" if colour in prompt else "No"
+        chosen = chosen if chosen in request.candidates else request.candidates[0]
+        share = 0.99 if request.cue in self.weights.get("cues", [request.cue]) else 0.002
+        rest = 0.25 / (len(request.candidates) - 1)
+        logits = tuple(math.log(share * (0.75 if label == chosen else rest)) for label in request.candidates)
+        return Prediction(logits, share, image_tokens=64)
+
+
+class Lab:
+    def __init__(self, root):
+        self.root, self.home = root, Home(root)
+        self.asked, self.loads = [], []  # of the last run; probes are not among the asked
+        self.before_batch = lambda requests: None
+        self.settings(SETTINGS)
+        self.checkpoint("base")
+        self.table(self.rows(6))
+
+    def settings(self, text):
+        self.home.settings.write_text(text)
+
+    def checkpoint(self, name, **weights):
+        folder = self.root / "models" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "config.json").write_text("{}")
+        (folder / "model.safetensors").write_text(json.dumps({"name": name, **weights}))
+
+    def rows(self, count, start=0):
+        (self.root / "images").mkdir(exist_ok=True)
+        rows = []
+        for number in range(start, start + count):
+            colour, image = COLOURS[number % 3], f"images/{number}.png"
+            picture(number, colour).save(self.root / image)
+            asked = {"question": "What colour?", "options": COLOURS, "answer": colour}
+            rows.append({"id": str(number), "image": image, "category": colour, **asked})
+        return rows
+
+    def table(self, rows, name="colours"):
+        (self.root / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    def workspace(self):
+        self.asked, self.loads = [], []
+        return Workspace(self.home, load_model=self._load)
+
+    def run(self):
+        workspace = self.workspace()
+        write_report(workspace, [run.evaluate(workspace, name) for name in workspace.plan.checkpoints])
+        return self.read("report.json")
+
+    def read(self, name):
+        text = (self.home.reports / name).read_text()
+        return [json.loads(line) for line in text.splitlines()] if name.endswith("jsonl") else json.loads(text)
+
+    def _load(self, spec):
+        self.loads.append(spec.folder.name)
+        return Stub(json.loads((spec.folder / "model.safetensors").read_text()), self)
+
+
+def figure(report, table="results", **where):
+    """The one row that matches; by default, accuracy on all items."""
+    where = {"metric": "accuracy", "subset": "all", **where}
+    (row,) = [row for row in report[table] if where.items() <= row.items()]
+    return row
+
+
+def failures(report):
+    return "\n".join(f"{failure['subject']}: {failure['message']}" for failure in report["failures"])

@@ -1,0 +1,199 @@
+"""Random-weight checkpoints of real architectures, with their real processor classes, built offline."""
+
+import tokenizers
+import torch
+import transformers as tf
+
+_WORDS = "A B C D E Yes No yes no Answer: Is the square red green blue? What colour is it? Please answer or with option"
+_TEXT = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "head_dim": 16,
+}
+_VISION = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+_MROPE = {"rope_type": "default", "rope_theta": 10000, "mrope_section": [2, 3, 3]}
+
+
+def tokenizer(named=None, special=(), *, splits_spaces=False):
+    """Byte-level BPE. With `splits_spaces`, " A" is two tokens."""
+    core = tokenizers.Tokenizer(tokenizers.models.BPE())
+    bytewise = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    spaces = tokenizers.pre_tokenizers.Split(" ", "isolated")
+    core.pre_tokenizer = tokenizers.pre_tokenizers.Sequence([spaces, bytewise]) if splits_spaces else bytewise
+    core.decoder = tokenizers.decoders.ByteLevel()
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=400, initial_alphabet=bytewise.alphabet(), show_progress=False)
+    core.train_from_iterator([*_WORDS.split(), " " + _WORDS], trainer)
+    made = tf.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="<pad>", bos_token="<bos>", eos_token="<end>", extra_special_tokens=named or {}
+    )
+    made.add_tokens(list(special), special_tokens=True)
+    return made
+
+
+def template(image, ending=""):
+    return (
+        "{% for turn in messages %}{{ turn.role }}\n{% for part in turn.content %}"
+        "{% if part.type == 'image' %}" + image + "{% else %}{{ part.text }}{% endif %}{% endfor %}<end>\n{% endfor %}"
+        "{% if add_generation_prompt %}{{ 'assistant\n' }}" + ending + "{% endif %}"
+    )
+
+
+def _text(words, **more):
+    ids = {f"{name}_token_id": getattr(words, f"{name}_token_id") for name in ("pad", "bos", "eos")}
+    return {**_TEXT, "vocab_size": len(words), **ids, **more}
+
+
+def _qwen(config_class, processor_class, video_class, patch, text, vision, **options):
+    marks = {
+        "image_token_id": "<|image_pad|>",
+        "video_token_id": "<|video_pad|>",
+        "vision_start_token_id": "<|vision_start|>",
+        "vision_end_token_id": "<|vision_end|>",
+    }
+    words = tokenizer(special=marks.values(), **options)
+    thinking = "{{ '<think>\n\n</think>\n\n' if enable_thinking is false else '<think>\n' }}"
+    processor = processor_class(
+        tf.Qwen2VLImageProcessor(patch_size=patch, size={"shortest_edge": 65536, "longest_edge": 16777216}),
+        words,
+        video_class(),
+        chat_template=template("<|vision_start|><|image_pad|><|vision_end|>", thinking),
+    )
+    tower = {"depth": 2, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 32}
+    config = config_class(
+        text_config=_text(words, **text),
+        vision_config={**tower, "patch_size": patch, **vision},
+        **{name: words.convert_tokens_to_ids(mark) for name, mark in marks.items()},
+    )
+    return config, processor
+
+
+def qwen3_5(text=(), vision=(), **options):
+    text = {
+        "layer_types": ["linear_attention", "full_attention"],
+        "rope_parameters": {**_MROPE, "mrope_interleaved": True, "partial_rotary_factor": 1.0},
+        "linear_key_head_dim": 16,
+        "linear_value_head_dim": 16,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 2,
+        **dict(text),
+    }
+    vision = {"num_position_embeddings": 16, **dict(vision)}
+    return _qwen(tf.Qwen3_5Config, tf.Qwen3VLProcessor, tf.Qwen3VLVideoProcessor, 16, text, vision, **options)
+
+
+def qwen3_vl():
+    text = {"rope_parameters": {**_MROPE, "mrope_interleaved": True}}
+    vision = {"num_position_embeddings": 16, "deepstack_visual_indexes": [0, 1]}
+    return _qwen(tf.Qwen3VLConfig, tf.Qwen3VLProcessor, tf.Qwen3VLVideoProcessor, 16, text, vision)
+
+
+def qwen2_5_vl():
+    text, vision = {"rope_parameters": _MROPE}, {"fullatt_block_indexes": [1]}
+    return _qwen(tf.Qwen2_5_VLConfig, tf.Qwen2_5_VLProcessor, tf.Qwen2VLVideoProcessor, 14, text, vision)
+
+
+def _llava(config_class, processor_class, images, words, **shared):
+    processor = processor_class(
+        images,
+        words,
+        patch_size=56,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template=template("<image>"),
+    )
+    vision = tf.CLIPVisionConfig(**_VISION, image_size=336, patch_size=56)
+    text = tf.LlamaConfig(**_text(words))
+    return config_class(
+        vision_config=vision, text_config=text, image_token_index=words.image_token_id, **shared
+    ), processor
+
+
+def llava(**options):
+    images = tf.CLIPImageProcessor(size={"shortest_edge": 336}, crop_size=336)
+    return _llava(tf.LlavaConfig, tf.LlavaProcessor, images, tokenizer({"image_token": "<image>"}, **options))
+
+
+def llava_next():
+    images = tf.LlavaNextImageProcessor(size={"shortest_edge": 336}, crop_size=336)
+    return _llava(tf.LlavaNextConfig, tf.LlavaNextProcessor, images, tokenizer({"image_token": "<image>"}))
+
+
+def gemma3():
+    words = tokenizer({"image_token": "<soft>", "boi_token": "<boi>", "eoi_token": "<eoi>"})
+    images = tf.Gemma3ImageProcessor(size={"height": 64, "width": 64})
+    processor = tf.Gemma3Processor(images, words, "<bos>" + template("<boi>"), image_seq_length=4)
+    config = tf.Gemma3Config(
+        text_config=_text(words, sliding_window=16, layer_types=["sliding_attention", "full_attention"]),
+        vision_config={**_VISION, "image_size": 64, "patch_size": 16},
+        mm_tokens_per_image=4,
+        image_token_index=words.image_token_id,
+        boi_token_index=words.boi_token_id,
+        eoi_token_index=words.eoi_token_id,
+    )
+    return config, processor
+
+
+def paligemma():
+    words = tokenizer({"image_token": "<image>"})
+    images = tf.SiglipImageProcessor(size={"height": 64, "width": 64}, image_seq_length=16)
+    processor = tf.PaliGemmaProcessor(images, words)
+    config = tf.PaliGemmaConfig(
+        text_config=_text(words, model_type="gemma"),
+        vision_config={**_VISION, "image_size": 64, "patch_size": 16, "vision_use_head": False},
+        image_token_index=words.image_token_id,
+        projection_dim=32,
+        hidden_size=32,
+    )
+    return config, processor
+
+
+def internvl():
+    marks = {"start_image_token": "<img>", "end_image_token": "</img>", "context_image_token": "<context>"}
+    words = tokenizer({**marks, "video_token": "<video>"})
+    images = tf.GotOcr2ImageProcessor(size={"height": 448, "width": 448})
+    processor = tf.InternVLProcessor(images, words, tf.InternVLVideoProcessor(), 4, template("<context>"))
+    config = tf.InternVLConfig(
+        text_config=_text(words, model_type="qwen2"),
+        vision_config={**_VISION, "image_size": 448, "patch_size": 112},
+        image_token_id=words.context_image_token_id,
+        image_seq_length=4,
+    )
+    return config, processor
+
+
+def idefics3():
+    tiles = [f"<row_{row}_col_{column}>" for row in range(1, 7) for column in range(1, 7)]
+    words = tokenizer(special=["<image>", "<fake_token_around_image>", "<global-img>", *tiles])
+    images = tf.Idefics3ImageProcessor(size={"longest_edge": 2048}, max_image_size={"longest_edge": 512})
+    processor = tf.Idefics3Processor(images, words, image_seq_len=4, chat_template=template("<image>"))
+    config = tf.Idefics3Config(
+        text_config=_text(words, model_type="llama"),
+        vision_config={**_VISION, "image_size": 512, "patch_size": 128},
+        image_token_id=words.convert_tokens_to_ids("<image>"),
+        pad_token_id=words.pad_token_id,
+        scale_factor=2,
+    )
+    return config, processor
+
+
+FAMILIES = {
+    build.__name__: build
+    for build in (qwen3_5, qwen3_vl, qwen2_5_vl, llava, llava_next, gemma3, paligemma, internvl, idefics3)
+}
+
+
+def save(folder, family, seed=0, **options):
+    """Its weights are large enough that every input moves the logits, as freshly initialised ones are not."""
+    config, processor = FAMILIES[family](**options)
+    torch.manual_seed(seed)
+    network = tf.AutoModelForImageTextToText.from_config(config)
+    with torch.no_grad():
+        for weight in network.parameters():
+            if weight.ndim > 1:
+                weight.normal_(std=weight[0].numel() ** -0.5)
+    network.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
