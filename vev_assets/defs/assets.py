@@ -40,7 +40,6 @@ def _check_specs(asset: str, descriptions: Mapping[str, str]) -> list[dg.AssetCh
 @dg.asset(
     partitions_def=BENCHMARKS,
     backfill_policy=_ONE_RUN,
-    group_name="benchmarks",
     kinds={"huggingface"},
     check_specs=_check_specs("raw_benchmarks", RAW_CHECKS),
 )
@@ -55,7 +54,6 @@ def raw_benchmarks(context: AssetExecutionContext, workspace: WorkspaceParam) ->
     deps=[raw_benchmarks],
     partitions_def=BENCHMARKS,
     backfill_policy=_ONE_RUN,
-    group_name="benchmarks",
     kinds={"polars", "duckdb"},
     check_specs=_check_specs("items", ITEM_CHECKS),
 )
@@ -65,7 +63,7 @@ def items(context: AssetExecutionContext, workspace: WorkspaceParam) -> Material
         return _result(context, workspace, [built.built_items(workspace, own) for own in _tasks(context, workspace)])
 
 
-@dg.asset(partitions_def=CORPORA, backfill_policy=_ONE_RUN, group_name="contamination", kinds={"duckdb"})
+@dg.asset(partitions_def=CORPORA, backfill_policy=_ONE_RUN, kinds={"duckdb"})
 def training_index(context: AssetExecutionContext, workspace: WorkspaceParam) -> Materialized:
     """One row for each image of a training corpus, with its digest and its 256-bit average hash."""
     with plain_failures():
@@ -77,7 +75,6 @@ def training_index(context: AssetExecutionContext, workspace: WorkspaceParam) ->
     deps=[items, dg.AssetDep(training_index, partition_mapping=dg.AllPartitionMapping())],
     partitions_def=BENCHMARKS,
     backfill_policy=_ONE_RUN,
-    group_name="contamination",
     kinds={"polars", "duckdb"},
 )
 def contamination_flags(context: AssetExecutionContext, workspace: WorkspaceParam) -> Materialized:
@@ -90,7 +87,6 @@ def contamination_flags(context: AssetExecutionContext, workspace: WorkspacePara
     deps=[items],
     partitions_def=GRID,
     backfill_policy=_ONE_RUN,
-    group_name="evaluation",
     kinds={"pytorch", "duckdb"},
     pool="gpu",
 )
@@ -103,7 +99,7 @@ def predictions(context: AssetExecutionContext, workspace: WorkspaceParam) -> Ma
         return _result(context, workspace, cells)
 
 
-@dg.asset(deps=[predictions], partitions_def=GRID, backfill_policy=_ONE_RUN, group_name="evaluation", kinds={"duckdb"})
+@dg.asset(deps=[predictions], partitions_def=GRID, backfill_policy=_ONE_RUN, kinds={"duckdb"})
 def scores(context: AssetExecutionContext, workspace: WorkspaceParam) -> Materialized:
     """One row for each item and checkpoint: the answer given, its confidence, and whether it is right."""
     with plain_failures():
@@ -148,6 +144,8 @@ def _result(context: AssetExecutionContext, workspace: Workspace, partitions: Se
     publish(workspace)
     for one in partitions:
         context.add_asset_metadata(one.metadata, partition_key=one.partition)
+        if not context.has_partition_key:  # a range's own check results belong to no partition
+            one.log_checks(context.op_execution_context)
     checks = built.merge_checks([check for one in partitions for check in one.checks])
     version = partitions[0].version if len(partitions) == 1 else digest([one.version for one in partitions])
     return dg.MaterializeResult(

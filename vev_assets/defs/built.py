@@ -50,6 +50,17 @@ class Built:
                 metadata[prefix + "failures"] = [str(failure) for failure in part.failures[:20]]
         return metadata
 
+    def log_checks(self, context: dg.OpExecutionContext) -> None:
+        for check in self.checks:
+            evaluation = dg.AssetCheckEvaluation(
+                dg.AssetKey(self.asset),
+                check.name,
+                check.passed,
+                description=check.description,
+                partition=self.partition,
+            )
+            context.log_event(evaluation)  # type: ignore[arg-type]  # accepted, though not yet in its annotation
+
 
 def built_raw(workspace: Workspace, benchmark: str) -> Built:
     part = raw_benchmark(workspace, benchmark)

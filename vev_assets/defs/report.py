@@ -71,7 +71,7 @@ def render(workspace: WorkspaceParam, evaluations: list[run.Evaluation]) -> dg.O
     return dg.Output(None, metadata=metadata)
 
 
-@dg.graph_asset(ins={"scores": _NOTHING, "contamination_flags": _NOTHING}, group_name="reports", kinds={"duckdb"})
+@dg.graph_asset(ins={"scores": _NOTHING, "contamination_flags": _NOTHING}, kinds={"duckdb"})
 def report(scores: None, contamination_flags: None) -> object:
     """Accuracy, calibration and paired differences on all, clean and flagged items, as files in reports/.
 
@@ -90,8 +90,4 @@ def _log(context: OpExecutionContext, partitions: Iterable[built.Built]) -> None
             continue
         tags = {"dagster/data_version": one.version}
         context.log_event(dg.AssetMaterialization(key, partition=one.partition, metadata=one.metadata, tags=tags))
-        for check in one.checks:
-            evaluation = dg.AssetCheckEvaluation(
-                key, check.name, check.passed, description=check.description, partition=one.partition
-            )
-            context.log_event(evaluation)  # type: ignore[arg-type]  # accepted, though not yet in its annotation
+        one.log_checks(context)

@@ -1,6 +1,7 @@
 """A page as headings, paragraphs, lists and tables of plain text, set as Markdown or for a terminal."""
 
 import re
+import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -56,7 +57,8 @@ def as_text(blocks: Iterable[Block]) -> str:
             case str():
                 return textwrap.fill(_one_line(block), 120, break_long_words=False, break_on_hyphens=False)
 
-    return "\n\n".join(map(set_block, blocks))
+    encoding = sys.stdout.encoding or "utf-8"
+    return "\n\n".join(map(set_block, blocks)).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _one_line(text: str) -> str:
