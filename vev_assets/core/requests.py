@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from PIL import Image
+
 from vev_assets.core.hashing import digest
 from vev_assets.core.images import ImageRef
 
@@ -31,6 +33,18 @@ class Request:
     def images(self) -> list[ImageRef]:
         return [part for turn in self.turns for part in turn.parts if isinstance(part, ImageRef)]
 
+    @property
+    def text(self) -> str:
+        return "\n".join(part for turn in self.turns for part in turn.parts if isinstance(part, str))
+
+    def open_images(self) -> list[Image.Image]:
+        """In RGB and shrunk to the cap, for a model that does its own preprocessing."""
+        images = [image.open() for image in self.images]
+        if self.max_side:
+            for image in images:
+                image.thumbnail((self.max_side, self.max_side), Image.Resampling.LANCZOS)
+        return images
+
     @cached_property
     def key(self) -> str:
         """With a model's fingerprint, this names a stored prediction: a change here orphans users' caches."""
@@ -51,3 +65,4 @@ class Prediction:
     truncated: bool = False
     image_tokens: int | None = None
     seconds: float = 0.0
+    fallback: str | None = None  # what the engine could not reuse for it, and why

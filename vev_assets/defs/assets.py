@@ -1,7 +1,6 @@
 """The assets before `report`. Each brings what it needs up to date, and does nothing where it is fresh itself."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 import dagster as dg
@@ -15,8 +14,9 @@ from vev_assets.defs.resources import plain_failures
 from vev_assets.pipeline import predictions as predicting
 from vev_assets.pipeline import scores as scoring
 from vev_assets.pipeline.checks import ITEM_CHECKS, RAW_CHECKS
+from vev_assets.pipeline.locating import running_order
 from vev_assets.pipeline.plan import Task
-from vev_assets.pipeline.predictor import Predictor
+from vev_assets.pipeline.predictor import predictor_in_turn
 from vev_assets.pipeline.publish import publish
 from vev_assets.pipeline.workspace import Workspace
 from vev_assets.store.parts import Part
@@ -112,7 +112,7 @@ def scores(context: AssetExecutionContext, workspace: WorkspaceParam) -> Materia
 
 
 def _predict(workspace: Workspace, checkpoint: str, tasks: Sequence[Task]) -> dict[tuple[str, str], Part]:
-    with closing(Predictor(workspace, checkpoint)) as predictor:
+    with predictor_in_turn(workspace, checkpoint) as predictor:
         return predicting.predictions(workspace, predictor, tasks)
 
 
@@ -128,14 +128,14 @@ def _tasks(context: AssetExecutionContext, workspace: Workspace) -> list[list[Ta
 
 
 def _grid(context: AssetExecutionContext, workspace: Workspace) -> dict[str, list[Task]]:
-    """The selected cells by checkpoint, the baseline first, so that each model loads once."""
+    """The selected cells by checkpoint, in their running order, so that each model loads once."""
     plan = workspace.plan
     cells = [GRID.get_partition_key_from_str(key).keys_by_dimension for key in context.partition_keys]
     _known((cell["benchmark"] for cell in cells), plan.benchmarks)
     chosen = _known((cell["checkpoint"] for cell in cells), plan.checkpoints)
     return {
         name: [task for task in plan.tasks if {"benchmark": task.name, "checkpoint": name} in cells]
-        for name in plan.checkpoints
+        for name in running_order(workspace)
         if name in chosen
     }
 

@@ -15,6 +15,7 @@ from vev_assets.defs.assets import WorkspaceParam
 from vev_assets.defs.partitions import sync_partitions
 from vev_assets.defs.resources import plain_failures
 from vev_assets.pipeline import run
+from vev_assets.pipeline.locating import running_order
 from vev_assets.pipeline.reporting import write_report
 from vev_assets.report.blocks import Bullets, as_markdown, as_text
 from vev_assets.report.files import FILES
@@ -28,16 +29,15 @@ _NOTHING = dg.AssetIn(dagster_type=dg.Nothing)
 def catch_up(context: OpExecutionContext, workspace: WorkspaceParam) -> Iterator[dg.DynamicOutput[str]]:
     """Build every stale table that needs no model, and fan out over the checkpoints."""
     with plain_failures():
-        plan = workspace.plan
-        sync_partitions(context.instance, plan)
+        sync_partitions(context.instance, workspace.plan)
         prepared = run.prepare(workspace)
         _log(context, [built.built_index(workspace, corpus) for corpus in prepared.corpora])
         for name in prepared.fetched:
             _log(context, [built.built_raw(workspace, name)])
             if tasks := [task for task in prepared.tasks if task.name == name]:
                 _log(context, [built.built_items(workspace, tasks), built.built_flags(workspace, tasks)])
-    for index, checkpoint in enumerate(plan.checkpoints):
-        # Steps run in the order of these keys, and the baseline, whose cue the others prefer, must come first.
+    for index, checkpoint in enumerate(running_order(workspace)):
+        # Steps run in the order of these keys.
         yield dg.DynamicOutput(checkpoint, mapping_key=f"checkpoint_{index:04}")
 
 

@@ -1,45 +1,47 @@
-"""Run many requests in batches, so that one bad request costs only itself."""
+"""Batches for any `Model`, so that one bad request costs only itself."""
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from vev_assets.core.errors import describe
-from vev_assets.core.requests import Prediction, Request
-from vev_assets.models.protocol import Model
-
-Outcome = Prediction | str  # a string says why there is no prediction
-
-
-def run_batches(model: Model, requests: Iterable[Request], batch_size: int) -> Iterator[tuple[Request, Outcome]]:
-    """Yield every request's outcome as soon as its batch is done, in no particular order."""
-    ordered = sorted(requests, key=lambda request: (_shape(request), _text_length(request)))
-    for _, group in itertools.groupby(ordered, key=_shape):
-        while batch := list(itertools.islice(group, batch_size)):
-            yield from _run_or_halve(model, batch)
+from vev_assets.core.requests import Request
+from vev_assets.models.device import is_out_of_memory
+from vev_assets.models.protocol import Model, Outcomes
 
 
-def _run_or_halve(model: Model, batch: Sequence[Request]) -> Iterator[tuple[Request, Outcome]]:
-    started = time.perf_counter()
-    try:
-        predictions = model.predict(batch)
-    except Exception as error:
-        failure = describe(error)  # the exception holds the batch's tensors, so it is let go before the retry
-    else:
-        seconds = (time.perf_counter() - started) / len(batch)
-        yield from zip(batch, [replace(prediction, seconds=seconds) for prediction in predictions], strict=True)
-        return
-    if len(batch) == 1:
-        yield batch[0], failure
-    else:
-        yield from _run_or_halve(model, batch[: len(batch) // 2])
-        yield from _run_or_halve(model, batch[len(batch) // 2 :])
+class BatchedEngine:
+    def __init__(self, model: Model, batch_size: int) -> None:
+        self.images_encoded = 0
+        self._model, self._batch_size = model, batch_size
+
+    def run(self, requests: Sequence[Request], *, probing: bool = False) -> Outcomes:
+        ordered = sorted(requests, key=lambda request: (_shape(request), len(request.text)))
+        for _, group in itertools.groupby(ordered, key=_shape):
+            while batch := list(itertools.islice(group, self._batch_size)):
+                yield from self._run_or_halve(batch)
+
+    def _run_or_halve(self, batch: Sequence[Request]) -> Outcomes:
+        started = time.perf_counter()
+        try:
+            predictions = self._model.predict(batch)
+        except Exception as error:
+            failure = describe(error)  # the exception holds the batch's tensors, so it is let go before the retry
+            if is_out_of_memory(error):
+                failure = f"{failure.rstrip('.')}. Set a lower `max_side`, or use a larger device."
+                self._batch_size = min(self._batch_size, len(batch) // 2 or self._batch_size)
+        else:
+            self.images_encoded += sum(len(request.images) for request in batch)
+            seconds = (time.perf_counter() - started) / len(batch)
+            yield from zip(batch, [replace(prediction, seconds=seconds) for prediction in predictions], strict=True)
+            return
+        if len(batch) == 1:
+            yield batch[0], failure
+        else:
+            yield from self._run_or_halve(batch[: len(batch) // 2])
+            yield from self._run_or_halve(batch[len(batch) // 2 :])
 
 
 def _shape(request: Request) -> tuple[int, ...]:
     return request.max_side or 0, request.max_new_tokens, bool(request.candidates), len(request.images)
-
-
-def _text_length(request: Request) -> int:
-    return sum(len(part) for turn in request.turns for part in turn.parts if isinstance(part, str))

@@ -1,10 +1,13 @@
 """From candidate answers to the tokens whose probabilities are theirs."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from vev_assets.core.errors import VevError
+from vev_assets.core.requests import Prediction
 
 Tokens = tuple[int, ...]
 
@@ -20,8 +23,28 @@ class Readout:
     spellings: tuple[tuple[Tokens, ...], ...]  # by candidate
     stems: tuple[Tokens, ...]
 
-    def stem_of(self, spelling: Tokens) -> int:
-        return next(index for index, stem in enumerate(self.stems) if stem[: len(spelling) - 1] == spelling[:-1])
+    def reads(self, stem: Tokens) -> list[Tokens]:
+        """The beginnings of spellings whose last token's log-probability is to be read from this stem's sequence."""
+        return [read for read, own in self._stem_by_read.items() if own == stem]
+
+    def is_read(self, log_probs: Mapping[Tokens, float]) -> bool:
+        return len(log_probs) == len(self._stem_by_read)
+
+    def prediction(self, log_probs: Mapping[Tokens, float], image_tokens: int | None) -> Prediction:
+        """The chain rule within a spelling, and the sum over a candidate's spellings."""
+        logits = []
+        for spellings in self.spellings:
+            chains = [sum(log_probs[read] for read in _beginnings(spelling)) for spelling in spellings]
+            top = max(chains)
+            logits.append(top + math.log(sum(math.exp(chain - top) for chain in chains)))
+        if not all(map(math.isfinite, logits)):
+            raise VevError('The model\'s logits are not finite. Check its weights, or set dtype = "float32".')
+        return Prediction(tuple(logits), min(1.0, sum(map(math.exp, logits))), image_tokens=image_tokens)
+
+    @cached_property
+    def _stem_by_read(self) -> dict[Tokens, Tokens]:
+        reads = [read for spellings in self.spellings for spelling in spellings for read in _beginnings(spelling)]
+        return {read: next(stem for stem in self.stems if stem[: len(read) - 1] == read[:-1]) for read in reads}
 
 
 def plan_readout(tokenizer: Any, candidates: Sequence[str]) -> Readout:
@@ -41,6 +64,10 @@ def continuation(tokenizer: Any, text: str) -> Tokens:
     if tokens[: len(anchor)] == anchor:
         return tuple(tokens[len(anchor) :])
     return tuple(tokenizer.encode(text, add_special_tokens=False))
+
+
+def _beginnings(spelling: Tokens) -> list[Tokens]:
+    return [spelling[: end + 1] for end in range(len(spelling))]
 
 
 def _spellings(tokenizer: Any, candidate: str) -> tuple[Tokens, ...]:

@@ -1,75 +1,141 @@
 """A checkpoint's files: which ones matter, whether they may be loaded, and their fingerprint."""
 
 import json
+from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from vev_assets.core.errors import VevError
-from vev_assets.core.files import is_clutter
-from vev_assets.core.hashing import digest, digest_file
+from vev_assets.core.files import is_clutter, walk
+from vev_assets.core.hashing import digest, digest_bytes, digest_file
+from vev_assets.models.factories import digest_factory
 from vev_assets.models.protocol import ModelSpec
 
 # Raise it when the same files and request would give another prediction. Every stored prediction is then redone.
 ENGINE_VERSION = 1
 
+_ADAPTER_CONFIG = "adapter_config.json"
 _SAFETENSORS = "*.safetensors"
-_PICKLES = "pytorch_model*.bin"
-_DESCRIPTIONS = (
-    "config.json",
-    "*_config.json",
-    "*.index.json",
-    "chat_template.*",
-    "tokenizer*",
-    "vocab.*",
-    "merges.txt",
-    "added_tokens.json",
-    "special_tokens_map.json",
-    "tekken.json",
-    "*.model",
-    "*.tiktoken",
+_PICKLES = ("pytorch_model*.bin", "adapter_model.bin")
+_PROCESSOR_PARTS = (  # a folder has a part if it has a file of the first pattern
+    ("*processor_config.json",),
+    (
+        "tokenizer_config.json",
+        "tokenizer*",
+        "vocab.*",
+        "merges.txt",
+        "added_tokens.json",
+        "special_tokens_map.json",
+        "tekken.json",
+        "*.model",
+        "*.tiktoken",
+    ),
+    ("chat_template.*",),
+)
+_DESCRIPTIONS = ("config.json", "*_config.json", "*.index.json", *(name for part in _PROCESSOR_PARTS for name in part))
+_TRAINING_STATE = (
+    "optimizer*",
+    "scheduler*",
+    "scaler.pt",
+    "rng_state*",
+    "trainer_state.json",
+    "training_args.bin",
+    "global_step*",
+    "events.out.tfevents.*",
+    "wandb",
+    "__pycache__",
+    "*.log",
+    "*.md",
 )
 
 
 def file_patterns(*, trust_remote_code: bool, allow_pickle: bool) -> list[str]:
     """The files that can change a prediction. Optimiser state, logs and model cards cannot."""
-    return [_SAFETENSORS, *_DESCRIPTIONS, *["*.py"] * trust_remote_code, *[_PICKLES] * allow_pickle]
+    return [_SAFETENSORS, *_DESCRIPTIONS, *["*.py"] * trust_remote_code, *_PICKLES * allow_pickle]
 
 
 def fingerprint(spec: ModelSpec, memo: Path) -> str:
     """The model's identity: the same for a copy elsewhere, another for weights overwritten in place."""
+    if spec.factory:
+        files = {name: digest_file(path, memo) for name, path in _files_for_a_factory(spec.folder).items()}
+        return digest(ENGINE_VERSION, spec.dtype, files, digest_factory(spec.factory))
     _require_loadable(spec)
     patterns = file_patterns(trust_remote_code=spec.trust_remote_code, allow_pickle=spec.allow_pickle)
-    files = {
-        path.name: digest_file(path, memo)
-        for path in spec.folder.iterdir()
-        if path.is_file() and not is_clutter(path.name) and any(fnmatch(path.name, pattern) for pattern in patterns)
-    }
-    return digest(ENGINE_VERSION, spec.dtype, files)
+    by_folder = [{path.name: digest_file(path, memo) for path in _matching(own, patterns)} for own in _folders(spec)]
+    return digest(ENGINE_VERSION, spec.dtype, *by_folder)
+
+
+def code_digest(spec: ModelSpec) -> str:
+    files = _matching(spec.folder, ["*.py"]) if spec.trust_remote_code else []
+    return digest([digest_bytes(path.read_bytes()) for path in files])
+
+
+def is_adapter(folder: Path) -> bool:
+    return (folder / _ADAPTER_CONFIG).exists()
+
+
+def adapter_base(folder: Path) -> tuple[str | None, str | None]:
+    """The hub id or path of the model that an adapter was trained on, and its revision, as the adapter names them."""
+    config = _read_json(folder / _ADAPTER_CONFIG)
+    return config.get("base_model_name_or_path"), config.get("revision")
+
+
+def processor_files(spec: ModelSpec) -> list[Path]:
+    """The image settings, the tokenizer and the chat template: each the adapter's, or else the base's."""
+    files = _matching(spec.folder, ["config.json", *["*.py"] * spec.trust_remote_code])
+    for part in _PROCESSOR_PARTS:
+        folder = spec.adapter if spec.adapter and _matching(spec.adapter, part[:1]) else spec.folder
+        files += _matching(folder, part)
+    return files
 
 
 def has_remote_code(folder: Path) -> bool:
     return any("auto_map" in _read_json(path) for path in folder.glob("*config.json"))
 
 
-def _require_loadable(spec: ModelSpec) -> None:
-    folder = spec.folder
-    if (folder / "adapter_config.json").exists():
-        raise VevError(f"{folder} is a PEFT adapter. Merge it into its base model and save that.")
-    if not (folder / "config.json").exists():
-        raise VevError(f"{folder} has no config.json. Point `model` at a folder written by save_pretrained.")
-    if any(folder.glob(_SAFETENSORS)) or (spec.allow_pickle and any(folder.glob(_PICKLES))):
-        return
-    if spec.allow_pickle:
-        raise VevError(f"{folder} has no weights. Point `model` at a finished checkpoint.")
-    raise VevError(
-        f"{folder} has no safetensors weights. Pickled weights (pytorch_model.bin) can run code when loaded: "
-        "if the checkpoint has those and you trust them, set allow_pickle = true for it."
+def _folders(spec: ModelSpec) -> list[Path]:
+    return [spec.folder, spec.adapter] if spec.adapter else [spec.folder]
+
+
+def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.is_file() and not is_clutter(path.name) and any(fnmatch(path.name, pattern) for pattern in patterns)
     )
 
 
-def _read_json(path: Path) -> Any:
+def _files_for_a_factory(source: Path) -> dict[str, Path]:
+    """It may read any of them."""
+    if source.is_file():
+        return {"": source}
+    return {
+        name.as_posix(): source / name
+        for name in (path.relative_to(source) for path in walk(source))
+        if not any(fnmatch(step, pattern) for step in name.parts for pattern in _TRAINING_STATE)
+    }
+
+
+def _require_loadable(spec: ModelSpec) -> None:
+    if is_adapter(spec.folder):
+        raise VevError(f"{spec.folder} is a PEFT adapter, and so cannot be a base. Set `base` to a whole model.")
+    if not (spec.folder / "config.json").exists():
+        raise VevError(f"{spec.folder} has no config.json. Point `model` at a folder written by save_pretrained.")
+    for folder in _folders(spec):
+        stem = "adapter_model" if folder == spec.adapter else "*"
+        if _matching(folder, [f"{stem}.safetensors", *_PICKLES * spec.allow_pickle]):
+            continue
+        if spec.allow_pickle:
+            raise VevError(f"{folder} has no weights. Point `model` at a finished checkpoint.")
+        raise VevError(
+            f"{folder} has no safetensors weights. Pickled weights (.bin) can run code when loaded: "
+            "if the checkpoint has those and you trust them, set allow_pickle = true for it."
+        )
+
+
+def _read_json(path: Path) -> dict[str, Any]:
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
+        return {**json.loads(path.read_bytes())}
+    except (ValueError, TypeError) as error:
         raise VevError(f"{path} is not valid JSON ({error}). Save the checkpoint again.") from error

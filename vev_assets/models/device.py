@@ -34,8 +34,14 @@ def choose_dtype(device: str) -> str:
 
 
 def default_batch_size(device: str) -> int:
-    """One image already fills a CPU, so a large batch there only delays saving."""
+    """For a model that runs whole requests. One image fills a CPU, so a large batch there only delays saving."""
     return 2 if device == "cpu" else 16
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator has an exception of its own."""
+    phrases = ("out of memory", "outofmemory", "memoryerror", "can't allocate memory", "alloc_failed")
+    return any(phrase in f"{type(error).__name__} {error}".lower() for phrase in phrases)
 
 
 def _plainly_no_gpu() -> bool:

@@ -3,30 +3,27 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 import torch
+from PIL import Image
 
 from vev_assets.core.requests import Request
 from vev_assets.models.candidates import Tokens, continuation
-from vev_assets.models.cap import CappedProcessor
 
 Inputs = dict[str, Any]
 
 
-def encode(capped: CappedProcessor, requests: Sequence[Request], padding_side: Literal["left", "right"]) -> Inputs:
+def encode(processor: Any, requests: Sequence[Request], images: list[list[Image.Image]], **padding: object) -> Inputs:
     """The prompts up to where the model's reply begins."""
-    processor = capped.processor
     texts = [render(processor, request) for request in requests]
-    images = [[capped.fit(image.open()) for image in request.images] for request in requests]
     opener = processor.tokenizer.bos_token
     inputs = processor(
         text=texts,
         images=images if any(images) else None,
         add_special_tokens=not (opener and texts[0].startswith(opener)),
-        padding=True,
-        padding_side=padding_side,
         return_tensors="pt",
+        **{"padding": False, **padding},
     )
     return {name: value for name, value in inputs.items() if name != "labels"}  # PaliGemma's processor adds labels
 
@@ -58,18 +55,24 @@ def opening(tokenizer: Any, prompt: Sequence[int], cue: str) -> Tokens:
     return continuation(tokenizer, text)
 
 
+def per_token(inputs: Inputs) -> list[str]:
+    """The names of the tensors that have an entry for each token. The rest describe the images."""
+    return [
+        name
+        for name, tensor in inputs.items()
+        if name.endswith(("input_ids", "type_ids", "attention_mask")) and not name.startswith("pixel_")
+        if torch.is_tensor(tensor) and tensor.shape[:2] == inputs["input_ids"].shape
+    ]
+
+
 def append_tokens(inputs: Inputs, additions: Sequence[Tokens], pad_token: int) -> Inputs:
     """Add tokens to each right-padded prompt. Other per-token tensors repeat the prompt's last entry."""
     shape = inputs["input_ids"].shape  # (batch, length)
     lengths = inputs["attention_mask"].sum(dim=1).tolist()
     room = max(length + len(added) for length, added in zip(lengths, additions, strict=True)) - shape[1]
     extended = dict(inputs)
-    for name, tensor in inputs.items():
-        if not torch.is_tensor(tensor) or not name.endswith(("input_ids", "type_ids", "attention_mask")):
-            continue
-        if tensor.shape[:2] != shape:
-            continue
-        is_tokens = name == "input_ids"
+    for name in per_token(inputs):
+        tensor, is_tokens = inputs[name], name == "input_ids"
         padding = tensor.new_full((shape[0], room, *tensor.shape[2:]), pad_token if is_tokens else 0)
         extended[name] = tensor = torch.cat([tensor, padding], dim=1)
         for row, (length, added) in enumerate(zip(lengths, additions, strict=True)):

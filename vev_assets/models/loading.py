@@ -1,27 +1,32 @@
 """Load a checkpoint with transformers, and refuse one that would load wrongly."""
 
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
 from vev_assets.core.errors import VevError, describe
-from vev_assets.models.checkpoint import has_remote_code
+from vev_assets.models.checkpoint import has_remote_code, processor_files
 from vev_assets.models.protocol import ModelSpec
 
 
-def load_pretrained(spec: ModelSpec) -> tuple[Any, Any]:
-    """The network, on its device, and its processor."""
+def load_network(spec: ModelSpec) -> Any:
+    """On its device, with no adapter. transformers chooses SDPA attention wherever the architecture has it."""
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
-    options = {"trust_remote_code": spec.trust_remote_code, "local_files_only": True}
     try:
         network, loading = transformers.AutoModelForImageTextToText.from_pretrained(
             spec.folder,
             dtype=getattr(torch, spec.dtype),
             use_safetensors=None if spec.allow_pickle else True,
             output_loading_info=True,
-            **options,
+            trust_remote_code=spec.trust_remote_code,
+            local_files_only=True,
         )
         network.to(spec.device).eval()
     except Exception as error:
@@ -35,17 +40,34 @@ def load_pretrained(spec: ModelSpec) -> tuple[Any, Any]:
         )
     if network.config.is_encoder_decoder:
         raise VevError(f"{spec.folder} is an encoder-decoder model. Only decoder-only language models are supported.")
+    return network
 
+
+def load_processor(spec: ModelSpec) -> Any:
     remedy = "Save the processor into the same folder, with processor.save_pretrained."
     try:
-        processor = transformers.AutoProcessor.from_pretrained(spec.folder, **options)
+        with _processor_folder(spec) as folder:
+            processor = transformers.AutoProcessor.from_pretrained(
+                folder, trust_remote_code=spec.trust_remote_code, local_files_only=True
+            )
     except Exception as error:
         raise _refusal(spec, error, "give a processor", remedy) from error
     if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
         raise VevError(f"{spec.folder} has no processor for both images and text. {remedy}")
     if processor.tokenizer.pad_token is None:
         processor.tokenizer.pad_token = processor.tokenizer.eos_token
-    return network, processor
+    return processor
+
+
+@contextmanager
+def _processor_folder(spec: ModelSpec) -> Iterator[Path]:
+    if not spec.adapter:
+        yield spec.folder
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for path in processor_files(spec):
+            shutil.copyfile(path, Path(folder, path.name))
+        yield Path(folder)
 
 
 def _refusal(spec: ModelSpec, error: Exception, failed_to: str, remedy: str) -> VevError:

@@ -1,24 +1,62 @@
 """What the pipeline needs from a model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from vev_assets.core.requests import Prediction, Request
+
+Outcome = Prediction | str  # a string says why there is no prediction
+Outcomes = Iterator[tuple[Request, Outcome]]
+
+
+class Model(Protocol):
+    """What a user's factory returns."""
+
+    def predict(self, requests: Sequence[Request]) -> list[Prediction]:
+        """Answer one batch, in order. Its requests share their size cap and token budget."""
+
+
+class Engine(Protocol):
+    """A loaded checkpoint that forms its own batches."""
+
+    @property
+    def images_encoded(self) -> int:
+        """How many images its vision tower has seen, self-checks aside."""
+
+    def run(self, requests: Sequence[Request], *, probing: bool = False) -> Outcomes:
+        """Yield each request's outcome as soon as it is known, in any order. Probes are not the user's items."""
+
+
+@dataclass(frozen=True)
+class Factory:
+    """A user's function that builds a `Model`."""
+
+    root: Path  # the folder that `module` is imported from
+    module: str
+    function: str
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Where a model lies, and how it is run."""
+    """Where a model lies, and how it is run. With an `adapter`, `folder` is its base."""
 
     folder: Path
     device: str = "cpu"
     dtype: str = "float32"
     trust_remote_code: bool = False
     allow_pickle: bool = False
+    adapter: Path | None = None
+    factory: Factory | None = None
 
 
-class Model(Protocol):
-    def predict(self, requests: Sequence[Request]) -> list[Prediction]:
-        """Answer one batch, in order. Its requests share their size cap and token budget."""
+@dataclass(frozen=True)
+class Limits:
+    """What an engine may use. None of it changes a prediction. With no value, the device decides."""
+
+    batch_size: int | None = None
+    batch_tokens: int | None = None
+    feature_folder: Path | None = None  # with none, no features are kept
+    feature_bytes: int = 20 * 10**9

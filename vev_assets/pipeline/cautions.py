@@ -61,6 +61,11 @@ def _on_cell(task: Task, evaluation: Evaluation) -> Iterator[str]:
         )
     if predicted["truncated"]:
         yield f"{cell}: {predicted['truncated']:,} replies were cut off. Raise `max_new_tokens`."
+    if predicted["fallback"]:
+        yield (
+            f"{cell}: {predicted['fallback_rows']:,} of {rows:,} items took a slower path, which changes no figure: "
+            f"{predicted['fallback']}."
+        )
     if scored["unparsed"]:
         yield f"{cell}: {scored['unparsed']:,} replies could not be read, and count as wrong."
 

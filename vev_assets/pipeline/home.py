@@ -18,7 +18,7 @@ class Home:
         return Path(os.path.normpath(self.root / os.path.expanduser(setting.replace("\\", "/"))))  # noqa: PTH111
 
     def cache(self, name: str) -> Path:
-        """A folder that can be deleted at the cost of time, but never of inference."""
+        """A folder that can be deleted at the cost of time, but never of a prediction."""
         return self.root / "cache" / name
 
     @property

@@ -122,6 +122,13 @@ def _checkpoints(settings: Settings) -> dict[str, CheckpointSettings]:
     checkpoints = settings.checkpoints
     if not checkpoints:
         raise VevError('there is no checkpoint. Add [checkpoints.base] with model = "a hub id or a folder".')
+    for name, own in checkpoints.items():
+        if own.options and not own.factory:
+            raise VevError(
+                f"[checkpoints.{name}] has `options`, but no `factory` to take them. Add one or remove them."
+            )
+        if own.base and own.factory:
+            raise VevError(f"[checkpoints.{name}] has a `factory`, so `base` does nothing. Pass it in `options`.")
     baseline = settings.run.baseline or next(iter(checkpoints))
     if baseline not in checkpoints:
         raise VevError(f"run.baseline names {baseline!r}, which is no checkpoint. {suggest(baseline, checkpoints)}")

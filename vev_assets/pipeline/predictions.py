@@ -10,7 +10,7 @@ import polars as pl
 from vev_assets.core.errors import Failure, VevError
 from vev_assets.core.items import Kind
 from vev_assets.core.requests import Prediction, Request
-from vev_assets.models.batching import Outcome
+from vev_assets.models.protocol import Outcome
 from vev_assets.pipeline.item_table import images_of, items_of
 from vev_assets.pipeline.items import items
 from vev_assets.pipeline.plan import Task
@@ -62,9 +62,11 @@ def _closed_kinds(table: Part) -> list[Kind]:
 
 
 def _cues(workspace: Workspace, predictor: Predictor, kinds: Collection[Kind]) -> dict[Kind, Cue]:
-    baseline, overrides = workspace.plan.baseline, workspace.plan.checkpoints[predictor.checkpoint].cue
-    cues = {kind: Cue(text, "set in vev.toml") for kind in kinds if (text := getattr(overrides, kind)) is not None}
+    baseline, own = workspace.plan.baseline, workspace.plan.checkpoints[predictor.checkpoint]
+    cues = {kind: Cue(text, "set in vev.toml") for kind in kinds if (text := getattr(own.cue, kind)) is not None}
     open_kinds = sorted(set(kinds) - set(cues))
+    if own.factory:  # an answer head has no opening words, and may know no class of the probes
+        return cues | dict.fromkeys(open_kinds, Cue("", "a factory is not probed"))
     preferred: Mapping[Kind, Cue] = {}
     if open_kinds and predictor.checkpoint != baseline:
         with suppress(VevError), closing(Predictor(workspace, baseline)) as base:  # it is reported in its own turn
@@ -117,4 +119,6 @@ def _summary(cell: pl.DataFrame) -> dict[str, object]:
         mean_image_tokens=pl.col("image_tokens").mean(),
         max_image_tokens=pl.col("image_tokens").max(),
         seconds=pl.col("seconds").sum(),
+        fallback_rows=pl.col("fallback").count(),
+        fallback=pl.col("fallback").drop_nulls().first(),
     ).row(0, named=True)

@@ -1,32 +1,22 @@
 """One checkpoint behind its prediction cache: the model loads only when something is missing."""
 
-import gc
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any
 
 from vev_assets.core.errors import VevError
 from vev_assets.core.requests import Prediction, Request
-from vev_assets.models.batching import Outcome, run_batches
-from vev_assets.models.checkpoint import file_patterns, fingerprint
-from vev_assets.models.device import choose_device, choose_dtype, default_batch_size
-from vev_assets.models.protocol import Model, ModelSpec
+from vev_assets.models.checkpoint import fingerprint
+from vev_assets.models.protocol import Engine, Limits, Outcome
+from vev_assets.pipeline import features
+from vev_assets.pipeline.locating import locate, next_shares_base, running_order
 from vev_assets.pipeline.progress import Progress
 from vev_assets.pipeline.workspace import Workspace
 from vev_assets.report.contents import Work
-from vev_assets.sources import hub
 from vev_assets.store.predictions import PredictionCache
 
 _SECONDS_BETWEEN_SAVES = 10
-
-
-@dataclass(frozen=True)
-class Located:
-    spec: ModelSpec
-    fingerprint: str
-    revision: str | None
 
 
 class Predictor:
@@ -34,9 +24,9 @@ class Predictor:
         self.checkpoint = checkpoint
         self.work = Work()
         self._workspace = workspace
-        self._located = workspace.once(("checkpoint", checkpoint), lambda: _locate(workspace, checkpoint))
+        self._located = locate(workspace, checkpoint)
         self._cache = PredictionCache(workspace.home.predictions, self.fingerprint)
-        self._model: Model | None = None
+        self._engine: Engine | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -44,9 +34,13 @@ class Predictor:
 
     @property
     def provenance(self) -> dict[str, Any]:
+        own, source = self._workspace.plan.checkpoints[self.checkpoint], self._located.source
         return {
-            "model": self._workspace.plan.checkpoints[self.checkpoint].model,
-            "revision": self._located.revision,
+            "model": own.model,
+            "revision": source.revision,
+            "base": source.base and source.base.name,
+            "base_revision": source.base and source.base.revision,
+            "factory": own.factory,
             "fingerprint": self.fingerprint,
             "dtype": self._located.spec.dtype,
         }
@@ -62,69 +56,61 @@ class Predictor:
         return [outcomes[request.key] for request in requests]
 
     def close(self) -> None:
-        """Free the device for the next checkpoint. A network refers to itself, so only a collection frees it."""
-        if self._model is not None:
-            self._model = None
-            gc.collect()
+        self._engine = None
 
     def _run(self, requests: list[Request], probing: bool) -> dict[str, Outcome]:
-        model, plan = self._load(), self._workspace.plan
-        turn = list(plan.checkpoints).index(self.checkpoint) + 1
-        label = f"{self.checkpoint} (checkpoint {turn} of {len(plan.checkpoints)})"
-        progress = Progress(self._workspace.say, label, len(requests), "requests")
-        batch_size = plan.settings.run.batch_size or default_batch_size(self._located.spec.device)
+        engine, say, order = self._load(), self._workspace.say, running_order(self._workspace)
+        label = f"{self.checkpoint} (checkpoint {order.index(self.checkpoint) + 1} of {len(order)})"
+        progress = Progress(say, label, len(requests), "requests")
         outcomes: dict[str, Outcome] = {}
         unsaved: dict[str, Prediction] = {}
-        saved_at = time.monotonic()
+        saved_at, encoded_before, fell_back = time.monotonic(), engine.images_encoded, False
         try:
-            for request, outcome in run_batches(model, requests, batch_size):
+            for request, outcome in engine.run(requests, probing=probing):
                 outcomes[request.key] = outcome
                 if isinstance(outcome, Prediction):
                     unsaved[request.key] = outcome
+                    if outcome.fallback and not fell_back and not probing:
+                        fell_back = True
+                        say(f"{self.checkpoint}: {outcome.fallback}")
                 if time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
                     self._cache.add(unsaved)
                     unsaved, saved_at = {}, time.monotonic()
                 if not probing:
                     seconds = outcome.seconds if isinstance(outcome, Prediction) else 0.0
-                    self.work += Work(requests_run=1, images_encoded=len(request.images), inference_seconds=seconds)
+                    self.work += Work(requests_run=1, inference_seconds=seconds)
                     progress.advance()
         finally:
             self._cache.add(unsaved)
+            if not probing:
+                self.work += Work(images_encoded=engine.images_encoded - encoded_before)
         return outcomes
 
-    def _load(self) -> Model:
-        if self._model is None:
-            spec = self._located.spec
-            self._workspace.say(
-                f"{self.checkpoint}: loading {self.provenance['model']} on {spec.device} as {spec.dtype}"
-            )
-            model = self._workspace.load_model(spec)
-            self.work += Work(model_loads=1)
-            if fingerprint(spec, self._workspace.home.cache("digests")) != self.fingerprint:
-                raise VevError(f"{spec.folder} changed while it was being loaded. Run again once it is saved.")
-            self._model = model
-        return self._model
+    def _load(self) -> Engine:
+        if self._engine is None:
+            workspace, spec = self._workspace, self._located.spec
+            workspace.say(f"{self.checkpoint}: loading {self.provenance['model']} on {spec.device} as {spec.dtype}")
+            run, cache = workspace.plan.settings.run, workspace.plan.settings.cache
+            limits = Limits(run.batch_size, run.batch_tokens, *features.place_and_limit(workspace.home, cache))
+            loads_before = workspace.loader.loads
+            try:
+                engine = workspace.loader.open(spec, limits)
+            finally:
+                self.work += Work(model_loads=workspace.loader.loads - loads_before)
+            if fingerprint(spec, workspace.home.cache("digests")) != self.fingerprint:
+                raise VevError(
+                    f"{spec.adapter or spec.folder} changed while it was loaded. Run again once it is saved."
+                )
+            self._engine = engine
+        return self._engine
 
 
-def _locate(workspace: Workspace, checkpoint: str) -> Located:
-    home, own = workspace.home, workspace.plan.checkpoints[checkpoint]
-    folder, revision = home.resolve(own.model), None
-    if not folder.is_dir():
-        if _is_a_path(own.model, folder):
-            raise VevError(
-                f"{folder} is not a folder. Correct `model` under [checkpoints.{checkpoint}] in {home.settings}."
-            )
-        patterns = file_patterns(trust_remote_code=own.trust_remote_code, allow_pickle=own.allow_pickle)
-        try:
-            folder = hub.download(own.model, "model", own.revision, patterns, skip=["*/*"])
-        except VevError as error:
-            raise VevError(f"{error} (Nor is there a folder {folder}.)") from error
-        revision = folder.name
-    device = choose_device(workspace.plan.settings.run.device)
-    spec = ModelSpec(folder, device, own.dtype or choose_dtype(device), own.trust_remote_code, own.allow_pickle)
-    return Located(spec, fingerprint(spec, home.cache("digests")), revision)
-
-
-def _is_a_path(model: str, resolved: Path) -> bool:
-    """Whether it cannot be meant as the hub's `owner/name`."""
-    return model.count("/") != 1 or model.startswith(("/", ".", "~")) or "\\" in model or resolved.parent.is_dir()
+@contextmanager
+def predictor_in_turn(workspace: Workspace, checkpoint: str) -> Iterator[Predictor]:
+    """At its end the device is freed, unless the next checkpoint has the same base."""
+    try:
+        with closing(Predictor(workspace, checkpoint)) as predictor:
+            yield predictor
+    finally:
+        if not next_shares_base(workspace, checkpoint):
+            workspace.loader.release()

@@ -9,7 +9,7 @@ from vev_assets.pipeline.contamination import contamination_flags, training_inde
 from vev_assets.pipeline.items import items
 from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.predictions import predictions
-from vev_assets.pipeline.predictor import Predictor
+from vev_assets.pipeline.predictor import predictor_in_turn
 from vev_assets.pipeline.raw import raw_benchmark
 from vev_assets.pipeline.scores import scores
 from vev_assets.pipeline.workspace import Workspace
@@ -66,16 +66,15 @@ def evaluate(workspace: Workspace, checkpoint: str) -> Evaluation:
     tasks, done = prepare(workspace).tasks, Evaluation(checkpoint)
     if not tasks:
         return done
-    predictor = None
     with _noting(workspace, f"checkpoint {checkpoint}", done.failures):
-        predictor = Predictor(workspace, checkpoint)
-        done.predictions = predictions(workspace, predictor, tasks)
+        with predictor_in_turn(workspace, checkpoint) as predictor:
+            try:
+                done.predictions = predictions(workspace, predictor, tasks)
+            finally:
+                done.work = predictor.work
         for task in tasks:
             done.failures += done.predictions[task.key].failures
             done.scores[task.key] = scores(workspace, task, checkpoint, done.predictions[task.key])
-    if predictor:
-        done.work = predictor.work
-        predictor.close()
     return done
 
 

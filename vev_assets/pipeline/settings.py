@@ -27,6 +27,7 @@ class RunSettings(Section):
     seed: Annotated[int, Field(ge=0)] = 0
     device: Text = "auto"
     batch_size: Count | None = None
+    batch_tokens: Count | None = None
     max_new_tokens: Count = 32
 
 
@@ -47,6 +48,9 @@ class CueSettings(Section):
 class CheckpointSettings(Section):
     model: Text
     revision: Text | None = None
+    base: Text | None = None
+    factory: Text | None = None
+    options: dict[str, Any] = {}
     trained_on: list[str] = []
     cue: CueSettings = CueSettings()
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
@@ -63,12 +67,18 @@ class CorpusSettings(Section):
     path: Text
 
 
+class CacheSettings(Section):
+    path: Text | None = None
+    max_gb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 20
+
+
 class Settings(Section):
     format: Literal[1] = 1
     run: RunSettings = RunSettings()
     benchmarks: dict[str, BenchmarkSettings] = {}
     checkpoints: dict[str, CheckpointSettings] = {}
     corpora: dict[str, CorpusSettings] = {}
+    cache: CacheSettings = CacheSettings()
 
 
 STARTER = Settings(

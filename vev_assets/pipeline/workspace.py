@@ -10,7 +10,7 @@ import vev_assets
 from vev_assets.core.errors import VevError
 from vev_assets.core.files import signature
 from vev_assets.core.hashing import digest, digest_bytes
-from vev_assets.models.protocol import Model, ModelSpec
+from vev_assets.models.loader import Loader
 from vev_assets.pipeline.home import Home
 from vev_assets.pipeline.plan import Plan, make_plan
 from vev_assets.pipeline.settings import load_settings
@@ -19,17 +19,11 @@ from vev_assets.store.parts import Part, PartStore
 T = TypeVar("T")
 
 
-def load_local_model(spec: ModelSpec) -> Model:
-    from vev_assets.models.local import LocalModel
-
-    return LocalModel(spec)
-
-
 @dataclass
 class Workspace:
     home: Home
     say: Callable[[str], None] = lambda message: None
-    load_model: Callable[[ModelSpec], Model] = load_local_model
+    loader: Loader = field(default_factory=Loader)
     _done: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @cached_property

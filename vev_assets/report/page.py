@@ -112,7 +112,8 @@ def _provenance(report: Report) -> Iterator[Block]:
             f"Intervals: {method['draws']:,} bootstrap draws of whole clusters, seed {method['seed']}.",
             f"Flagged: {method['contamination_rule']} of an image that the checkpoint was trained on.",
             f"This run: {work.model_loads} model loads, {work.requests_run:,} requests run in "
-            f"{work.inference_seconds:,.0f} s, {work.requests_cached:,} from the cache.",
+            f"{work.inference_seconds:,.0f} s, {work.requests_cached:,} from the cache; "
+            f"{work.images_encoded:,} images encoded.",
             f"Versions: {', '.join(f'{name} {version}' for name, version in method['versions'].items())}.",
         ]
     )

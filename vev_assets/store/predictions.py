@@ -21,6 +21,7 @@ PREDICTION_SCHEMA = pl.Schema(
         "truncated": pl.Boolean(),
         "image_tokens": pl.Int64(),
         "seconds": pl.Float64(),
+        "fallback": pl.String(),
     }
 )
 
@@ -37,10 +38,11 @@ class PredictionCache:
         wanted = pl.col("request_key").is_in(list(keys))
         for path in sorted(self._folder.glob("[!.]*.parquet")):
             try:
-                rows = pl.read_parquet(path, glob=False).filter(wanted).select(PREDICTION_SCHEMA.names()).to_dicts()
+                stored = pl.read_parquet(path, glob=False).filter(wanted)
+                rows = stored.match_to_schema(PREDICTION_SCHEMA, missing_columns="insert", extra_columns="ignore")
             except UNREADABLE:
                 continue
-            for row in rows:
+            for row in rows.to_dicts():
                 key, logits = row.pop("request_key"), row.pop("logits")
                 found.setdefault(key, Prediction(logits=logits and tuple(logits), **row))
         return found

@@ -1,5 +1,5 @@
 from vev_assets.core.requests import Prediction, Request, Turn
-from vev_assets.models.batching import run_batches
+from vev_assets.models.batching import BatchedEngine
 
 REQUESTS = [Request((Turn("user", (str(number),)),), max_new_tokens=1) for number in range(8)]
 
@@ -15,11 +15,11 @@ class Echo:
 
 
 def test_a_batch_that_is_too_large_is_halved():
-    outcomes = dict(run_batches(Echo(largest=2), REQUESTS, 8))
+    outcomes = dict(BatchedEngine(Echo(largest=2), 8).run(REQUESTS))
     assert [outcomes[request].text for request in REQUESTS] == list("01234567")
 
 
 def test_a_request_that_always_fails_costs_only_itself():
-    outcomes = dict(run_batches(Echo(8, poison=REQUESTS[3]), REQUESTS, 8))
-    assert outcomes.pop(REQUESTS[3]) == "MemoryError: out of memory"
+    outcomes = dict(BatchedEngine(Echo(8, poison=REQUESTS[3]), 8).run(REQUESTS))
+    assert outcomes.pop(REQUESTS[3]).startswith("MemoryError: out of memory. Set a lower `max_side`")
     assert sorted(outcome.text for outcome in outcomes.values()) == list("0124567")

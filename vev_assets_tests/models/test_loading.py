@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from vev_assets.core.errors import VevError
 from vev_assets.models.checkpoint import fingerprint
 from vev_assets.models.device import choose_device, choose_dtype
-from vev_assets.models.loading import load_pretrained
+from vev_assets.models.loading import load_network, load_processor
 from vev_assets.models.protocol import ModelSpec
 
 
@@ -33,9 +33,9 @@ def test_the_fingerprint_follows_content(folder, random_model, tmp_path):
 
 
 def test_the_dtype_comes_from_the_device_not_the_checkpoint(folder):
-    network, _ = load_pretrained(ModelSpec(folder))
+    network = load_network(ModelSpec(folder))
     network.to(torch.bfloat16).save_pretrained(folder)
-    assert load_pretrained(ModelSpec(folder, "cpu", choose_dtype("cpu")))[0].dtype == torch.float32
+    assert load_network(ModelSpec(folder, "cpu", choose_dtype("cpu"))).dtype == torch.float32
 
 
 def test_an_unknown_device_is_a_plain_error():
@@ -50,8 +50,8 @@ def test_pickles_load_only_on_request(folder, tmp_path):
     with pytest.raises(VevError, match="allow_pickle = true"):
         fingerprint(ModelSpec(folder), tmp_path)
     with pytest.raises(VevError):
-        load_pretrained(ModelSpec(folder))
-    assert load_pretrained(ModelSpec(folder, allow_pickle=True))[0].config.model_type == "llava"
+        load_network(ModelSpec(folder))
+    assert load_network(ModelSpec(folder, allow_pickle=True)).config.model_type == "llava"
 
 
 def test_remote_code_runs_only_on_request(folder, tmp_path, monkeypatch):
@@ -65,20 +65,20 @@ def test_remote_code_runs_only_on_request(folder, tmp_path, monkeypatch):
     )
     config = json.loads((folder / "config.json").read_text())
     auto_map = {"AutoConfig": "custom.Config", "AutoModelForImageTextToText": "custom.Network"}
-    transformers_own, _ = load_pretrained(ModelSpec(folder))
+    transformers_own = load_network(ModelSpec(folder))
     transformers_own.save_pretrained(folder, save_original_format=False)
     (folder / "config.json").write_text(json.dumps({**config, "model_type": "custom", "auto_map": auto_map}))
     with pytest.raises(VevError, match="trust_remote_code = true"):
-        load_pretrained(ModelSpec(folder))
+        load_network(ModelSpec(folder))
     assert not marker.exists()
-    assert type(load_pretrained(ModelSpec(folder, trust_remote_code=True))[0]).__name__ == "Network"
+    assert type(load_network(ModelSpec(folder, trust_remote_code=True))).__name__ == "Network"
 
 
 def test_missing_weights_are_not_left_random(folder):
     weights = load_file(folder / "model.safetensors")
     save_file({name: w for name, w in weights.items() if "projector" not in name}, folder / "model.safetensors")
     with pytest.raises(VevError, match="lacks 4 of the model's weights"):
-        load_pretrained(ModelSpec(folder))
+        load_network(ModelSpec(folder))
 
 
 @pytest.mark.parametrize(
@@ -87,4 +87,4 @@ def test_missing_weights_are_not_left_random(folder):
 def test_a_torn_file_is_a_plain_error(folder, name, message):
     (folder / name).write_bytes((folder / name).read_bytes()[:100])
     with pytest.raises(VevError, match=message):
-        load_pretrained(ModelSpec(folder))
+        load_network(ModelSpec(folder)), load_processor(ModelSpec(folder))

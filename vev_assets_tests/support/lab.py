@@ -7,8 +7,11 @@ import re
 from PIL import ImageColor
 
 from vev_assets.core.requests import Prediction
+from vev_assets.models.batching import BatchedEngine
+from vev_assets.models.loader import Loader
 from vev_assets.pipeline import run
 from vev_assets.pipeline.home import Home
+from vev_assets.pipeline.locating import running_order
 from vev_assets.pipeline.reporting import write_report
 from vev_assets.pipeline.workspace import Workspace
 from vev_assets_tests.support.pictures import COLOURS, picture
@@ -48,10 +51,23 @@ class Stub:
         return Prediction(logits, share, image_tokens=64)
 
 
+class StubLoader(Loader):
+    def __init__(self, lab):
+        super().__init__()
+        self.lab = lab
+
+    def open(self, spec, limits):
+        self.loads += 1
+        self.lab.loads.append(spec.folder.name)
+        stub = Stub(json.loads((spec.folder / "model.safetensors").read_text()), self.lab)
+        return BatchedEngine(stub, limits.batch_size or 2)
+
+
 class Lab:
     def __init__(self, root):
         self.root, self.home = root, Home(root)
         self.asked, self.loads = [], []  # of the last run; probes are not among the asked
+        self.real_models = False
         self.before_batch = lambda requests: None
         self.settings(SETTINGS)
         self.checkpoint("base")
@@ -81,20 +97,16 @@ class Lab:
 
     def workspace(self):
         self.asked, self.loads = [], []
-        return Workspace(self.home, load_model=self._load)
+        return Workspace(self.home, loader=Loader() if self.real_models else StubLoader(self))
 
     def run(self):
         workspace = self.workspace()
-        write_report(workspace, [run.evaluate(workspace, name) for name in workspace.plan.checkpoints])
+        write_report(workspace, [run.evaluate(workspace, name) for name in running_order(workspace)])
         return self.read("report.json")
 
     def read(self, name):
         text = (self.home.reports / name).read_text()
         return [json.loads(line) for line in text.splitlines()] if name.endswith("jsonl") else json.loads(text)
-
-    def _load(self, spec):
-        self.loads.append(spec.folder.name)
-        return Stub(json.loads((spec.folder / "model.safetensors").read_text()), self)
 
 
 def figure(report, table="results", **where):

@@ -1,5 +1,7 @@
 """Random-weight checkpoints of real architectures, with their real processor classes, built offline."""
 
+import shutil
+
 import tokenizers
 import torch
 import transformers as tf
@@ -132,6 +134,7 @@ def gemma3():
         image_token_index=words.image_token_id,
         boi_token_index=words.boi_token_id,
         eoi_token_index=words.eoi_token_id,
+        tie_word_embeddings=False,  # or it would only ever repeat its last token
     )
     return config, processor
 
@@ -179,15 +182,66 @@ def idefics3():
     return config, processor
 
 
-FAMILIES = {
-    build.__name__: build
-    for build in (qwen3_5, qwen3_vl, qwen2_5_vl, llava, llava_next, gemma3, paligemma, internvl, idefics3)
-}
+def qwen2_vl():
+    vision = {"embed_dim": 32}
+    return _qwen(
+        tf.Qwen2VLConfig, tf.Qwen2VLProcessor, tf.Qwen2VLVideoProcessor, 14, {"rope_parameters": _MROPE}, vision
+    )
+
+
+def qwen3_vl_moe():
+    dense, processor = qwen3_vl()
+    return _with_experts(tf.Qwen3VLMoeConfig, dense), processor
+
+
+def qwen3_5_moe():
+    dense, processor = qwen3_5()
+    return _with_experts(tf.Qwen3_5MoeConfig, dense, shared_expert_intermediate_size=16), processor
+
+
+def _with_experts(config_class, dense, **more):
+    def untyped(settings):
+        return {name: value for name, value in settings.items() if name != "model_type"}
+
+    settings = untyped(dense.to_dict())
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16, **more}
+    parts = {
+        "text_config": untyped(settings["text_config"]) | experts,
+        "vision_config": untyped(settings["vision_config"]),
+    }
+    return config_class(**settings | parts)
+
+
+def qwen3_5_full_size():
+    """The sizes of Qwen3.5-0.8B."""
+    rope = {"rope_type": "default", "rope_theta": 10**7, "mrope_section": [11, 11, 10], "mrope_interleaved": True}
+    text = {
+        "vocab_size": 248320,
+        "hidden_size": 1024,
+        "intermediate_size": 3584,
+        "num_hidden_layers": 24,
+        "layer_types": [*["linear_attention"] * 3, "full_attention"] * 6,
+        "num_attention_heads": 8,
+        "num_key_value_heads": 2,
+        "head_dim": 256,
+        "rope_parameters": {**rope, "partial_rotary_factor": 0.25},
+        **dict.fromkeys(["linear_key_head_dim", "linear_value_head_dim"], 128),
+        **dict.fromkeys(["linear_num_key_heads", "linear_num_value_heads"], 16),
+    }
+    vision = {"depth": 12, "hidden_size": 768, "intermediate_size": 3072, "num_heads": 12, "out_hidden_size": 1024}
+    config, processor = qwen3_5(text, {**vision, "num_position_embeddings": 2304})
+    config.tie_word_embeddings = config.text_config.tie_word_embeddings = True
+    return config, processor
+
+
+PROVEN = {build.__name__: build for build in (qwen3_5, qwen3_vl, qwen2_5_vl, llava, gemma3, internvl, idefics3)}
+FAMILIES = PROVEN | {build.__name__: build for build in (llava_next, paligemma)}
+SELF_CHECKED = {build.__name__: build for build in (llava_next, qwen2_vl, qwen3_vl_moe, qwen3_5_moe)}
 
 
 def save(folder, family, seed=0, **options):
     """Its weights are large enough that every input moves the logits, as freshly initialised ones are not."""
-    config, processor = FAMILIES[family](**options)
+    config, processor = {**FAMILIES, **SELF_CHECKED, "qwen3_5_full_size": qwen3_5_full_size}[family](**options)
     torch.manual_seed(seed)
     network = tf.AutoModelForImageTextToText.from_config(config)
     with torch.no_grad():
@@ -196,4 +250,35 @@ def save(folder, family, seed=0, **options):
                 weight.normal_(std=weight[0].numel() ** -0.5)
     network.save_pretrained(folder)
     processor.save_pretrained(folder)
+    return folder
+
+
+def trained(source, folder, *parts):
+    """A copy in which the weights whose names hold one of `parts` have moved."""
+    shutil.copytree(source, folder)
+    network = tf.AutoModelForImageTextToText.from_pretrained(source)
+    moved = [weight for name, weight in network.named_parameters() if any(part in name for part in parts)]
+    assert moved
+    with torch.no_grad():
+        for weight in moved:
+            weight.add_(0.1 * torch.randn_like(weight))
+    network.save_pretrained(folder)
+    return folder
+
+
+def lora(base, folder, merged=None, **settings):
+    """Save an adapter whose weights have all moved; and, in `merged`, the whole model that it stands for."""
+    import peft
+
+    config = peft.LoraConfig(**{"r": 2, "target_modules": r".*language_model.*\.(q|v|up)_proj", **settings})
+    network = peft.get_peft_model(tf.AutoModelForImageTextToText.from_pretrained(base), config)
+    torch.manual_seed(len(folder.name))
+    with torch.no_grad():
+        for weight in network.parameters():
+            if weight.requires_grad:
+                weight.add_(0.1 * torch.randn_like(weight))
+    network.save_pretrained(folder)
+    if merged:
+        shutil.copytree(base, merged)
+        network.merge_and_unload().save_pretrained(merged)
     return folder

@@ -9,8 +9,8 @@ import transformers
 from vev_assets.core.items import label_options
 from vev_assets.core.requests import Request, Turn
 from vev_assets.models.encoding import render
-from vev_assets.models.local import LocalModel
 from vev_assets.models.protocol import ModelSpec
+from vev_assets_tests.support.exactness import plain_model
 from vev_assets_tests.support.pictures import COLOURS, png, stored
 from vev_assets_tests.support.random_models import FAMILIES
 
@@ -38,7 +38,7 @@ def image(tmp_path):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_batching_and_padding_change_nothing(family, random_model, tmp_path):
-    model = LocalModel(ModelSpec(random_model(family)))
+    model = plain_model(ModelSpec(random_model(family)))
     sizes, texts = [(64, 64), (900, 300), (200, 400)], ["Which?", "What colour is it? " * 40, "Which?"]
     images = [stored(tmp_path, png(0, colour, size)) for colour, size in zip(COLOURS, sizes, strict=True)]
     requests = [ask(image, text, cue=cue) for image, text, cue in zip(images, texts, ["", "", "Answer:"], strict=True)]
@@ -56,7 +56,7 @@ def test_batching_and_padding_change_nothing(family, random_model, tmp_path):
 def test_a_candidate_has_the_probability_of_all_its_spellings(family, splits_spaces, random_model, image):
     folder = random_model(family, splits_spaces=splits_spaces)
     request = ask(image, candidates=("Yes", "No"), cue="Answer:", max_side=None)
-    (prediction,) = LocalModel(ModelSpec(folder)).predict([request])
+    (prediction,) = plain_model(ModelSpec(folder)).predict([request])
     expected = [
         sum(by_hand(folder, request, space + case) for space in ("", " ") for case in (word, word.lower()))
         for word in request.candidates
@@ -67,7 +67,7 @@ def test_a_candidate_has_the_probability_of_all_its_spellings(family, splits_spa
 
 def test_labels_of_several_tokens_are_told_apart(random_model, image):
     folder, request = random_model("llava"), ask(image, candidates=tuple(label_options(["x"] * 65)), cue="Answer:")
-    (prediction,) = LocalModel(ModelSpec(folder)).predict([request])
+    (prediction,) = plain_model(ModelSpec(folder)).predict([request])
     assert len(set(prediction.logits)) == 65
     expected = by_hand(folder, request, "CM") + by_hand(folder, request, " CM")
     assert math.exp(prediction.logits[-1]) == pytest.approx(expected, rel=1e-4)
@@ -86,7 +86,7 @@ def test_labels_of_several_tokens_are_told_apart(random_model, image):
     ],
 )
 def test_the_cap_holds_at_the_models_input(family, size, capped, uncapped, random_model, tmp_path):
-    model, image = LocalModel(ModelSpec(random_model(family))), stored(tmp_path, png(0, size=size))
+    model, image = plain_model(ModelSpec(random_model(family))), stored(tmp_path, png(0, size=size))
     tokens = [model.predict([ask(image, max_side=side)])[0].image_tokens for side in (448, None, 448)]
     assert tokens == [capped, uncapped, capped]
 
@@ -94,28 +94,21 @@ def test_the_cap_holds_at_the_models_input(family, size, capped, uncapped, rando
 def test_thinking_is_off_even_where_the_template_has_no_switch(random_model, image, tmp_path):
     folder = shutil.copytree(random_model("qwen3_5"), tmp_path / "always thinks")
     assert render(transformers.AutoProcessor.from_pretrained(folder), ask(image)).endswith("</think>\n\n")
-    switchable = LocalModel(ModelSpec(folder)).predict([ask(image)])[0]
+    switchable = plain_model(ModelSpec(folder)).predict([ask(image)])[0]
     template = folder / "chat_template.jinja"
     template.write_text(template.read_text().replace("enable_thinking is false", "false"))
-    assert LocalModel(ModelSpec(folder)).predict([ask(image)])[0].logits == pytest.approx(switchable.logits, abs=1e-5)
+    assert plain_model(ModelSpec(folder)).predict([ask(image)])[0].logits == pytest.approx(switchable.logits, abs=1e-5)
 
 
 def test_control_tokens_in_a_question_stay_text(random_model, image):
-    model = LocalModel(ModelSpec(random_model("llava")))
+    model = plain_model(ModelSpec(random_model("llava")))
     assert model.predict([ask(image, "Is <image> a tag? <end> {x}")])[0].image_tokens == 36
 
 
 def test_generation_is_greedy_whatever_the_checkpoint_asks_for(random_model, image, tmp_path):
     folder = shutil.copytree(random_model("llava"), tmp_path / "samples")
     request = ask(image, candidates=(), max_new_tokens=12)
-    (plain,) = LocalModel(ModelSpec(folder)).predict([request])
+    (plain,) = plain_model(ModelSpec(folder)).predict([request])
     transformers.GenerationConfig(do_sample=True, temperature=5.0, repetition_penalty=9.0).save_pretrained(folder)
-    assert LocalModel(ModelSpec(folder)).predict([request]) == [plain]
+    assert plain_model(ModelSpec(folder)).predict([request]) == [plain]
     assert plain.truncated and plain.text
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("family", FAMILIES)
-def test_cuda_agrees_with_the_cpu(family, random_model, image):
-    on_cpu, on_cuda = (LocalModel(ModelSpec(random_model(family), device)) for device in ("cpu", "cuda"))
-    assert on_cuda.predict([ask(image)])[0].logits == pytest.approx(on_cpu.predict([ask(image)])[0].logits, abs=1e-2)

@@ -1,0 +1,164 @@
+"""A user's own Python function that builds a model: find it, notice when it changes, and check what it answers."""
+
+import ast
+import importlib
+import importlib.util
+import math
+import sys
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vev_assets.core.errors import VevError, describe, suggest
+from vev_assets.core.hashing import digest, digest_bytes
+from vev_assets.core.requests import Prediction, Request
+from vev_assets.models.protocol import Factory, Model, ModelSpec
+
+_ADDED_ROOTS: list[Path] = []  # to sys.path
+
+
+def find_factory(setting: str, home: Path, options: Mapping[str, Any]) -> Factory:
+    """From "file.py:function" or "package.module:function", without running any of it."""
+    source, _, function = setting.rpartition(":")
+    if not source or not function.isidentifier():
+        raise VevError(f'The factory {setting!r} names no function. Write "file.py:function" or "module:function".')
+    if source.endswith(".py"):
+        path = (home / Path(source.replace("\\", "/")).expanduser()).resolve()
+        if not path.is_file():
+            raise VevError(f"The factory's file {path} does not exist. Correct `factory`.")
+        if "." in path.stem:
+            raise VevError(f"The factory's file {path} cannot be imported, with a dot in its name. Rename it.")
+        return Factory(path.parent, path.stem, function, options)
+    for root in _import_roots(home, source):
+        if _file_of(root, source):
+            return Factory(root.resolve(), source, function, options)
+    raise VevError(f"The factory's module {source} is neither in {home} nor installed. Correct `factory`.")
+
+
+def digest_factory(factory: Factory) -> str:
+    """Its options, its source, and that of every module that it imports from beside itself."""
+    sources: dict[str, str] = {}
+    waiting = [factory.module]
+    while waiting:
+        name = waiting.pop()
+        if name and name not in sources and (path := _file_of(factory.root, name)):
+            sources[name] = digest_bytes(path.read_bytes())
+            waiting += [name.rpartition(".")[0], *filter(lambda other: _is_own(factory, other), _imports(path, name))]
+    return digest(sources, factory.function, repr(sorted(factory.options.items())))
+
+
+def build_model(spec: ModelSpec, factory: Factory) -> Model:
+    label = f"{factory.module}:{factory.function}"
+    try:
+        module = _import(factory)
+        if not callable(function := getattr(module, factory.function, None)):
+            known = [name for name, value in vars(module).items() if callable(value)]
+            raise VevError(f"{module.__file__} has no function {factory.function}. {suggest(factory.function, known)}")
+        model = function(spec, **factory.options)
+    except VevError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise VevError(f"The factory {label} failed{_where(error, factory)} ({describe(error)}).") from error
+    if not callable(getattr(model, "predict", None)):
+        raise VevError(f"The factory {label} returned {type(model).__name__}. Return an object with `predict`.")
+    return _Checked(model, factory)
+
+
+class _Checked:
+    """Nothing reaches the prediction cache that a scorer could not read."""
+
+    def __init__(self, model: Model, factory: Factory) -> None:
+        self._model, self._factory = model, factory
+
+    def predict(self, requests: Sequence[Request]) -> list[Prediction]:
+        try:
+            predictions = list(self._model.predict(requests))
+        except VevError:
+            raise
+        except Exception as error:
+            raise VevError(f"`predict` failed{_where(error, self._factory)} ({describe(error)}).") from error
+        if len(predictions) != len(requests):
+            raise VevError(f"`predict` gave {len(predictions)} predictions for {len(requests)}. Give one a request.")
+        return list(map(_checked, requests, predictions))
+
+
+def _checked(request: Request, prediction: object) -> Prediction:
+    if not isinstance(prediction, Prediction):
+        raise VevError(f"`predict` gave a {type(prediction).__name__}. Give a vev_assets.core.requests.Prediction.")
+    prediction = replace(
+        prediction,
+        share=None if prediction.share is None else float(prediction.share),
+        truncated=bool(prediction.truncated),
+        image_tokens=None if prediction.image_tokens is None else int(prediction.image_tokens),
+    )
+    if prediction.logits is None or not request.candidates:
+        if not isinstance(prediction.text, str):
+            raise VevError(f"`predict` gave no answer. Give `{'logits` or `' * bool(request.candidates)}text`.")
+        return replace(prediction, logits=None)
+    logits = tuple(map(float, prediction.logits))
+    if len(logits) != len(request.candidates) or not all(map(math.isfinite, logits)):
+        raise VevError(f"`predict` must give one finite logit for each of the {len(request.candidates)} candidates.")
+    return replace(prediction, logits=logits, text=None)
+
+
+def _import(factory: Factory) -> Any:
+    """Two runs' folders may each hold a `model.py`, so modules from any other factory's folder are forgotten."""
+    for root in _ADDED_ROOTS:
+        sys.path[:] = [entry for entry in sys.path if entry != str(root)]
+        for name, module in list(sys.modules.items()):
+            if (file := vars(module).get("__file__") if module else None) and Path(file) == _file_of(root, name):
+                del sys.modules[name]
+    _ADDED_ROOTS.clear()
+    if factory.root not in (Path(entry).resolve() for entry in sys.path):
+        _ADDED_ROOTS.append(factory.root)
+        sys.path.insert(0, str(factory.root))
+    importlib.invalidate_caches()
+    module, wanted = importlib.import_module(factory.module), _file_of(factory.root, factory.module)
+    if not wanted or not module.__file__ or not wanted.samefile(module.__file__):
+        raise VevError(f"The name of {wanted} is taken by another module. Rename the file.")
+    return module
+
+
+def _import_roots(home: Path, module: str) -> Iterator[Path]:
+    yield home
+    yield from map(Path, sys.path)
+    top = module.partition(".")[0]
+    if top.isidentifier() and (found := importlib.util.find_spec(top)) and found.origin:  # an editable install
+        yield Path(found.origin).parents[1 if found.submodule_search_locations else 0]
+
+
+def _file_of(root: Path, module: str) -> Path | None:
+    stem = root.joinpath(*module.split("."))
+    return next((path for path in (stem / "__init__.py", Path(f"{stem}.py")) if path.is_file()), None)
+
+
+def _is_own(factory: Factory, module: str) -> bool:
+    """Beside an installed package lie all the others, which are no part of it."""
+    top = module.partition(".")[0]
+    installed = factory.root.name in ("site-packages", "dist-packages")
+    return top == factory.module.partition(".")[0] if installed else top != "vev_assets"
+
+
+def _imports(path: Path, module: str) -> Iterator[str]:
+    try:
+        tree = ast.parse(path.read_bytes(), path)
+    except (SyntaxError, ValueError) as error:
+        raise VevError(f"{path} is not valid Python: {error}. Correct it.") from error
+    package = module.split(".") if path.name == "__init__.py" else module.split(".")[:-1]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parts = [*(package[: len(package) + 1 - node.level] if node.level else []), *filter(None, [node.module])]
+            yield from (".".join([*parts, *name]) for name in ([], *([alias.name] for alias in node.names)))
+
+
+def _where(error: BaseException, factory: Factory) -> str:
+    """The user gets no traceback, so this is the last line of their own that ran."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame for frame in frames if Path(frame.filename).is_relative_to(factory.root) and frame.filename != __file__
+    ]
+    return f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""

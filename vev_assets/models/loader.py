@@ -1,0 +1,56 @@
+"""From a spec to an engine, keeping one base model in memory for the adapters that follow."""
+
+import gc
+from dataclasses import replace
+from typing import Any
+
+from vev_assets.core.files import signature
+from vev_assets.models.batching import BatchedEngine
+from vev_assets.models.device import default_batch_size
+from vev_assets.models.factories import build_model
+from vev_assets.models.protocol import Engine, Limits, ModelSpec
+
+
+class Loader:
+    """It imports torch only when it first loads."""
+
+    def __init__(self) -> None:
+        self.loads = 0  # of whole models
+        self._base: Any = None
+        self._state: object = None
+
+    def open(self, spec: ModelSpec, limits: Limits) -> Engine:
+        if spec.factory:
+            self.release()
+            model = build_model(spec, spec.factory)
+            self.loads += 1
+            return BatchedEngine(model, limits.batch_size or default_batch_size(spec.device))
+
+        from vev_assets.models.adapters import apply_adapter
+        from vev_assets.models.loading import load_processor
+        from vev_assets.models.reuse.engine import open_engine
+
+        network, processor = self._network(replace(spec, adapter=None)), load_processor(spec)
+        if spec.adapter:
+            network = apply_adapter(network, spec.adapter, len(processor.tokenizer))
+        return open_engine(network, processor, spec, limits)
+
+    def release(self) -> None:
+        """Free the device. A network refers to itself, so only a collection frees it."""
+        self._base = self._state = None
+        if self.loads:
+            gc.collect()
+
+    def _network(self, spec: ModelSpec) -> Any:
+        from vev_assets.models import onednn
+        from vev_assets.models.adapters import edits
+        from vev_assets.models.loading import load_network
+
+        files = {path.name: signature(path) for path in spec.folder.iterdir() if path.is_file()}
+        if self._base is None or self._state != (spec, files, edits(self._base)):
+            self.release()
+            self._base = load_network(spec)
+            self.loads += 1
+            onednn.use_if_faster(self._base)
+            self._state = spec, files, edits(self._base)
+        return self._base

@@ -1,0 +1,1 @@
+"""The fast path: each image is encoded once, and the questions on it share its prefix in the language model."""

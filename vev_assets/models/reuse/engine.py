@@ -1,0 +1,140 @@
+"""The engine for transformers models: the fastest of three paths that gives the plain pass's answers."""
+
+import copy
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from vev_assets.core.requests import Prediction, Request
+from vev_assets.models.batching import BatchedEngine
+from vev_assets.models.checkpoint import code_digest
+from vev_assets.models.device import default_batch_size
+from vev_assets.models.encoding import Inputs
+from vev_assets.models.feature_cache import FeatureCache
+from vev_assets.models.plain import PlainModel
+from vev_assets.models.prompter import Prompter
+from vev_assets.models.protocol import Limits, ModelSpec, Outcomes
+from vev_assets.models.reuse import selfcheck
+from vev_assets.models.reuse.budget import Budget, affordable_tokens
+from vev_assets.models.reuse.families import is_proven
+from vev_assets.models.reuse.identity import digest_tower
+from vev_assets.models.reuse.language import LanguageModel
+from vev_assets.models.reuse.preparing import Preparer
+from vev_assets.models.reuse.stream import Stream
+from vev_assets.models.reuse.tower import Tower, projectors_of
+
+Path = Callable[[Sequence[Request]], Outcomes]
+
+_CPU_PATCHES = 1024  # one image already fills a CPU
+
+
+def open_engine(network: Any, processor: Any, spec: ModelSpec, limits: Limits) -> "ReusingEngine | PlainEngine":
+    takes_features = (
+        "mm_encoder_outputs" in inspect.signature(network.forward).parameters
+        and hasattr(network.base_model, "get_image_features")
+        and getattr(network.config, "image_token_id", None) is not None
+    )
+    if takes_features:
+        return ReusingEngine(network, processor, spec, limits)
+    return PlainEngine(PlainModel(network, processor), limits.batch_size or default_batch_size(spec.device))
+
+
+class PlainEngine(BatchedEngine):
+    def run(self, requests: Sequence[Request], *, probing: bool = False) -> Outcomes:
+        return _noted(super().run(requests), "nothing is reused, since the model takes no stored image features")
+
+
+class ReusingEngine:
+    def __init__(self, network: Any, processor: Any, spec: ModelSpec, limits: Limits) -> None:
+        self._network, self._processor, self._spec = network, processor, spec
+        self._batch_size = limits.batch_size or default_batch_size(spec.device)
+        self._plainly_encoded = 0
+        self._chosen: dict[object, tuple[Path, str | None]] = {}
+
+        cache = None
+        if limits.feature_folder and limits.feature_bytes:
+            identity = digest_tower(network, projectors_of(network), code_digest(spec))
+            cache = FeatureCache(
+                limits.feature_folder, limits.feature_bytes, identity, str(spec.adapter or spec.folder)
+            )
+        tokens, rows = limits.batch_tokens or affordable_tokens(network), limits.batch_size or Budget.rows
+        patches = min(tokens, _CPU_PATCHES) if spec.device == "cpu" else tokens
+        prompter = Prompter(network, processor)
+        self._tower = Tower(network, cache, Budget(patches, rows))
+        self._preparer = Preparer(network, prompter, self._tower)
+        language = LanguageModel(network, prompter, self._tower, Budget(tokens, rows))
+        self._stream = Stream(prompter, self._preparer, self._tower, language)
+
+    @property
+    def images_encoded(self) -> int:
+        return self._tower.images_encoded + self._plainly_encoded
+
+    def run(self, requests: Sequence[Request], *, probing: bool = False) -> Outcomes:
+        proven = is_proven(self._network)
+        if probing and not proven:  # the self-check waits for the user's own items
+            yield from self._plain(requests)
+            return
+        by_shape: dict[object, list[Request]] = {}
+        for request in requests:
+            by_shape.setdefault((request.max_side, proven or min(len(request.images), 2)), []).append(request)
+        for shape, alike in by_shape.items():
+            path, note = (self._stream.run, None) if proven else self._choose(shape, alike)
+            for request, outcome in _noted(path(alike), note):
+                if isinstance(outcome, str) and path != self._plain:
+                    yield from _noted(
+                        self._plain([request]), f"nothing is reused, since the fast path failed ({outcome})"
+                    )
+                else:
+                    yield request, outcome
+
+    def _choose(self, shape: object, requests: Sequence[Request]) -> tuple[Path, str | None]:
+        key = shape, all(request.candidates for request in requests)
+        if key not in self._chosen:
+            self._chosen[key] = self._check(requests)
+        return self._chosen[key]
+
+    def _check(self, requests: Sequence[Request]) -> tuple[Path, str | None]:
+        trials = selfcheck.trials(requests)
+        one_by_one = BatchedEngine(self._plain_model, 1).run(trials)
+        expected = {request: outcome for request, outcome in one_by_one if isinstance(outcome, Prediction)}
+        if not expected:
+            return self._plain, "nothing is reused, since the first items failed and left nothing to compare with"
+        with self._tower.off_the_record():
+            if not (fault := selfcheck.difference(dict(self._stream.run(trials)), expected, self._spec.dtype)):
+                return self._stream.run, None
+            if not (worse := selfcheck.difference(dict(self._with_features(trials)), expected, self._spec.dtype)):
+                return self._with_features, f"no prefix is shared, since on the first items that {fault}"
+        return self._plain, f"nothing is reused, since on the first items stored features {worse}"
+
+    def _with_features(self, requests: Sequence[Request]) -> Outcomes:
+        def swap_pixels(inputs: Inputs, rows: Sequence[Request]) -> Inputs:
+            made = {image: self._preparer.picture(image, row.max_side) for row in rows for image in row.images}
+            self._tower.fill(made.values())
+            rest = {name: value for name, value in inputs.items() if not name.startswith("pixel_")}
+            return rest | self._tower.outputs([made[image] for row in rows for image in row.images])
+
+        yield from BatchedEngine(PlainModel(self._network, self._own_processor, swap_pixels), self._batch_size).run(
+            requests
+        )
+        self._tower.flush()
+
+    def _plain(self, requests: Sequence[Request]) -> Outcomes:
+        for request, outcome in BatchedEngine(self._plain_model, self._batch_size).run(requests):
+            self._plainly_encoded += len(request.images) * isinstance(outcome, Prediction)
+            yield request, outcome
+
+    @cached_property
+    def _plain_model(self) -> PlainModel:
+        return PlainModel(self._network, self._own_processor)
+
+    @cached_property
+    def _own_processor(self) -> Any:
+        """The plain pass pads, which would disturb the threads that are preparing the next window."""
+        return copy.deepcopy(self._processor)
+
+
+def _noted(outcomes: Outcomes, note: str | None) -> Outcomes:
+    for request, outcome in outcomes:
+        yield request, replace(outcome, fallback=note) if note and isinstance(outcome, Prediction) else outcome

@@ -1,0 +1,109 @@
+"""The host's share of the work: decode, preprocess and tokenise the requests on one set of images."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from vev_assets.core.errors import describe
+from vev_assets.core.images import ImageRef
+from vev_assets.core.requests import Request, Turn
+from vev_assets.models.encoding import Inputs, append_tokens, encode, opening, per_token
+from vev_assets.models.prompter import Prompter
+from vev_assets.models.reuse.rows import Prefix, Row, find_prefixes
+from vev_assets.models.reuse.tower import Picture, Tower
+
+
+@dataclass(frozen=True)
+class Group:
+    """Requests with the same images and cap, ready for the device; or the reason why they are not."""
+
+    requests: Sequence[Request]
+    pictures: Sequence[Picture] = ()
+    prefixes: Sequence[Prefix] = field(default_factory=list)
+    failure: str | None = None
+
+    @property
+    def tokens(self) -> int:
+        return sum(p.length + sum(len(row.tokens) - p.length for row in p.rows) for p in self.prefixes)
+
+
+class Preparer:
+    """Several threads may use it at once. It never pads, since that would change the tokenizer's state under them."""
+
+    def __init__(self, network: Any, prompter: Prompter, tower: Tower) -> None:
+        self._prompter, self._tower = prompter, tower
+        self._rope_index = getattr(network.base_model, "get_rope_index", None)
+
+    def group(self, requests: Sequence[Request]) -> Group:
+        try:
+            return self._group(requests)
+        except Exception as error:
+            return Group(requests, failure=describe(error))
+
+    def picture(self, image: ImageRef, max_side: int | None) -> Picture:
+        capped = self._prompter.capped(max_side)
+        return self._alone(capped.processor, image, capped.fit(image.open()))
+
+    def _group(self, requests: Sequence[Request]) -> Group:
+        capped, refs = self._prompter.capped(requests[0].max_side), requests[0].images
+        images = [capped.fit(ref.open()) for ref in refs]
+        processor = copy.copy(capped.processor)
+        processor.image_processor = _Once(processor.image_processor)
+        encoded = [encode(processor, [request], [images]) for request in requests]
+        if len(images) == 1:
+            pictures = [self._picture(encoded[0])]
+        else:
+            pictures = [self._alone(capped.processor, *pair) for pair in zip(refs, images, strict=True)]
+        rows = [row for pair in zip(requests, encoded, strict=True) for row in self._rows(*pair, pictures)]
+        return Group(requests, pictures, find_prefixes(rows))
+
+    def _alone(self, processor: Any, ref: ImageRef, image: Image.Image) -> Picture:
+        """Features belong to an image, whatever others stand beside it in a request."""
+        return self._picture(encode(processor, [Request((Turn("user", (ref, "?")),))], [[image]]))
+
+    def _picture(self, inputs: Inputs) -> Picture:
+        of_text = per_token(inputs)
+        tokens = self._prompter.count_image_tokens(inputs["input_ids"][0].tolist()) or 0
+        return self._tower.picture({name: value for name, value in inputs.items() if name not in of_text}, tokens)
+
+    def _rows(self, request: Request, inputs: Inputs, pictures: Sequence[Picture]) -> list[Row]:
+        prompter, prompt = self._prompter, inputs["input_ids"][0].tolist()
+        if (prompter.count_image_tokens(prompt) or 0) != sum(picture.tokens for picture in pictures):
+            raise ValueError("the images take other tokens together than alone")
+        images_end = len(prompt) - prompt[::-1].index(prompter.image_token) if pictures else 0
+        readout = prompter.readout(request.candidates) if request.candidates else None
+        forced = opening(prompter.tokenizer, prompt, request.cue) if readout else ()
+        rows = []
+        for stem in readout.stems if readout else [()]:
+            whole = append_tokens(inputs, [forced + stem], prompter.tokenizer.pad_token_id)
+            marks = {name: whole[name][0] for name in per_token(whole) if name.endswith("type_ids")}
+            tokens, reads = [*prompt, *forced, *stem], readout.reads(stem) if readout else ()
+            start = len(prompt) + len(forced)
+            rows.append(Row(request, tokens, self._positions(whole), marks, pictures, images_end, start, reads))
+        return rows
+
+    def _positions(self, inputs: Inputs) -> Tensor:
+        if self._rope_index is None:
+            return torch.arange(inputs["input_ids"].shape[1])
+        positions: Tensor = self._rope_index(**inputs)[0]  # (3, 1, length)
+        return positions[:, 0]
+
+
+class _Once:
+    """An image processor that does its work once, for a processor that is given the same images with each text."""
+
+    def __init__(self, image_processor: Any) -> None:
+        self._image_processor, self._output = image_processor, None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._image_processor, name)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if self._output is None:
+            self._output = self._image_processor(*arguments, **options)
+        return copy.copy(self._output)  # processors take entries out of it

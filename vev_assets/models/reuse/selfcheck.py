@@ -1,0 +1,45 @@
+"""Compare a fast path with the plain one, on an architecture that the tests do not cover."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from vev_assets.core.requests import Prediction, Request, Turn
+from vev_assets.models.protocol import Outcome
+
+_TOKENS_WRITTEN = 8
+# The most that a candidate's probability, and its logarithm, may differ. Half precision rounds that much by itself.
+_TOLERANCES = {"float32": (1e-4, 2e-3)}
+_HALF_PRECISION = (0.05, 0.4)
+
+
+def trials(requests: Sequence[Request]) -> list[Request]:
+    """The first items, varied so that there are two shared prefixes of different lengths, and a row on its own."""
+    first = list({tuple(request.images): request for request in requests[:64]}.values())[:3]
+    wordings = [("", ["", " Be brief, and be sure."]), ("Look closely at this. ", ["", " Why?"]), ("Now this. ", [""])]
+    writes = any(not request.candidates for request in requests)
+    varied = []
+    for index, (before, endings) in enumerate(wordings):
+        request = first[index % len(first)]
+        for after in endings:
+            *earlier, last = request.turns
+            turns = (*earlier, Turn(last.role, tuple(part for part in (before, *last.parts, after) if part)))
+            varied.append(Request(turns, request.candidates or ("Yes", "No"), request.cue, max_side=request.max_side))
+            if writes:
+                varied.append(replace(varied[-1], candidates=(), cue="", max_new_tokens=_TOKENS_WRITTEN))
+    return varied
+
+
+def difference(fast: Mapping[Request, Outcome], plain: Mapping[Request, Prediction], dtype: str) -> str | None:
+    """How the fast outcomes differ from the plain ones, if they do."""
+    most, most_in_logs = _TOLERANCES.get(dtype, _HALF_PRECISION)
+    for request, expected in plain.items():
+        found = fast[request]
+        if isinstance(found, str):
+            return f"failed ({found})"
+        if found.text != expected.text:
+            return "wrote other text than the plain pass"
+        for own, other in zip(found.logits or (), expected.logits or (), strict=True):
+            if abs(math.exp(own) - math.exp(other)) > most or abs(own - other) > most_in_logs:
+                return "gave other probabilities than the plain pass"
+    return None

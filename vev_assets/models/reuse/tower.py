@@ -1,0 +1,151 @@
+"""An image's features: from the disk where they are there, and otherwise from one pass through the vision tower."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+from vev_assets.models.feature_cache import FeatureCache
+from vev_assets.models.reuse.budget import Budget
+from vev_assets.models.reuse.families import family_of
+from vev_assets.models.reuse.identity import digest_tensors
+from vev_assets.models.reuse.transfer import pinned, send
+
+_VALUES_PER_PATCH = 16 * 16 * 3
+
+
+@dataclass(eq=False)
+class Picture:
+    """One image on its way to the language model. It holds the tower's inputs until it has its features."""
+
+    key: str
+    tokens: int
+    inputs: Mapping[str, Tensor]
+    features: Sequence[Tensor] = ()  # each (tokens, width): the main ones, then any of DeepStack's
+
+    @property
+    def patches(self) -> int:
+        """The memory that it holds, in units that cost a tower about what a token costs a language model."""
+        return (
+            sum(t.numel() for t in (*self.inputs.values(), *self.features) if t.is_floating_point())
+            // _VALUES_PER_PATCH
+        )
+
+
+def projectors_of(network: Any) -> list[nn.Module]:
+    found = [network.base_model.get_submodule(path) for path in family_of(network).projectors]
+    return [one for module in found for one in (module if isinstance(module, nn.ModuleList) else [module])]
+
+
+class Tower:
+    def __init__(self, network: Any, cache: FeatureCache | None, budget: Budget) -> None:
+        self.images_encoded = 0
+        self.budget = budget
+        self._network, self._cache, self._family = network, cache, family_of(network)
+        self._device, self._dtype = network.device, network.dtype
+        self._projectors, self._joined = projectors_of(network), self._family.joined
+        self._writer = ThreadPoolExecutor(1)
+        self._writes: list[Future[None]] = []
+
+    def picture(self, inputs: Mapping[str, Tensor], tokens: int) -> Picture:
+        """Any thread may call it. The key is the tower's very input, and so covers the image and all preprocessing."""
+        inputs = {name: t.to(self._dtype) if t.is_floating_point() else t for name, t in inputs.items()}
+        picture = Picture(digest_tensors({**inputs, "tokens": torch.tensor(tokens)}), tokens, inputs)
+        if not self._load(picture):
+            picture.inputs = {name: pinned(tensor, self._device) for name, tensor in inputs.items()}
+        return picture
+
+    def fill(self, pictures: Iterable[Picture]) -> None:
+        """Give each its features. Some may have reached the disk since the picture was made."""
+        self.flush()
+        twins: dict[str, list[Picture]] = {}
+        for picture in pictures:
+            if not picture.features and not self._load(picture):
+                twins.setdefault(picture.key, []).append(picture)
+        stackable: dict[object, list[Picture]] = {}
+        for first, *_ in twins.values():
+            stackable.setdefault(tuple(tensor.shape[1:] for tensor in first.inputs.values()), []).append(first)
+        for alike in stackable.values():
+            for done in self.budget.run(alike, self._encode, lambda picture: picture.patches, padded=False):
+                for twin in twins[done.key]:
+                    twin.inputs, twin.features = {}, done.features
+
+    def outputs(self, pictures: Sequence[Picture]) -> dict[str, Any]:
+        """The argument that stands for these images' pixels in the network's forward pass."""
+        if not pictures:
+            return {}
+        by_layer = zip(*(picture.features for picture in pictures), strict=True)
+        layers = [torch.cat([send(rows, self._device) for rows in layer]) for layer in by_layer]
+        if self._projectors:
+            layers = [self._family.finish(*pair) for pair in zip(self._projectors, layers, strict=True)]
+        output = BaseModelOutputWithPooling(pooler_output=layers[0][None] if self._joined else [layers[0]])
+        output["deepstack_features"] = [[layer] for layer in layers[1:]]
+        return {"mm_encoder_outputs": {"image": output}}
+
+    def flush(self) -> None:
+        while self._writes:
+            self._writes.pop().result()
+
+    @contextmanager
+    def off_the_record(self) -> Iterator[None]:
+        """For a self-check, which must neither trust the disk, nor fill it, nor count as work."""
+        self.flush()
+        cache, count, self._cache = self._cache, self.images_encoded, None
+        try:
+            yield
+        finally:
+            self._cache, self.images_encoded = cache, count
+
+    def _encode(self, pictures: list[Picture]) -> list[Picture]:
+        inputs = {
+            name: torch.cat([send(picture.inputs[name], self._device) for picture in pictures])
+            for name in pictures[0].inputs
+        }
+        with self._stopping_at_the_cut():
+            output = self._network.base_model.get_image_features(**inputs, return_dict=True)
+        self._joined = torch.is_tensor(output.pooler_output)
+        layers = [_rows(layer) for layer in (output.pooler_output, *(output.get("deepstack_features") or ()))]
+        for picture, features in _dealt(layers, pictures):
+            picture.features = features
+        self.images_encoded += len(pictures)
+        if self._cache:
+            self._writes.append(self._writer.submit(_save, self._cache, pictures, layers))
+        return pictures
+
+    @contextmanager
+    def _stopping_at_the_cut(self) -> Iterator[None]:
+        for projector in self._projectors:
+            projector.forward = partial(self._family.start, projector)
+        try:
+            yield
+        finally:
+            for projector in self._projectors:
+                del projector.forward
+
+    def _load(self, picture: Picture) -> bool:
+        if data := self._cache and self._cache.read(picture.key):
+            stored = safetensors.torch.load(data)
+            picture.features = [pinned(stored[str(layer)], self._device) for layer in range(len(stored))]
+            picture.inputs = {}
+        return bool(data)
+
+
+def _rows(features: Tensor | Sequence[Tensor]) -> Tensor:
+    return torch.cat([part.flatten(0, -2) for part in ([features] if isinstance(features, Tensor) else features)])
+
+
+def _dealt(layers: Sequence[Tensor], pictures: Sequence[Picture]) -> Iterator[tuple[Picture, Sequence[Tensor]]]:
+    pieces = [torch.split(layer, [picture.tokens for picture in pictures]) for layer in layers]
+    return zip(pictures, zip(*pieces, strict=True), strict=True)
+
+
+def _save(cache: FeatureCache, pictures: Sequence[Picture], layers: Sequence[Tensor]) -> None:
+    for picture, features in _dealt([layer.cpu() for layer in layers], pictures):
+        cache.write(picture.key, safetensors.torch.save({str(layer): rows for layer, rows in enumerate(features)}))
