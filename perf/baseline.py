@@ -1,6 +1,8 @@
 """A plain transformers `generate` loop, as other harnesses run it. It gets the same image tokens as the engine."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import torch
 
@@ -12,21 +14,23 @@ from vev_assets.models.loading import load_network, load_processor
 from vev_assets.models.protocol import ModelSpec
 
 
-class GenerateLoop:
-    def __init__(self, spec: ModelSpec, new_tokens: int) -> None:
-        self._network, self._new_tokens = load_network(spec), new_tokens
-        self._capped = CappedProcessor(load_processor(spec), MAX_SIDE)
+@torch.inference_mode()
+def generate(spec: ModelSpec, new_tokens: int, requests: Sequence[Request], batch_size: int) -> list[str]:
+    """The first call loads the model."""
+    network, capped = _load(spec)
+    replies = []
+    for start in range(0, len(requests), batch_size):
+        batch = requests[start : start + batch_size]
+        images = [[capped.fit(image.open()) for image in request.images] for request in batch]
+        inputs = {
+            name: tensor.to(network.device, network.dtype if tensor.is_floating_point() else None)
+            for name, tensor in encode(capped.processor, batch, images, padding=True, padding_side="left").items()
+        }
+        output = network.generate(**inputs, do_sample=False, max_new_tokens=new_tokens)
+        replies += capped.processor.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+    return replies
 
-    @torch.inference_mode()
-    def run(self, requests: Sequence[Request], batch_size: int) -> list[str]:
-        network, processor, replies = self._network, self._capped.processor, []
-        for start in range(0, len(requests), batch_size):
-            batch = requests[start : start + batch_size]
-            images = [[self._capped.fit(image.open()) for image in request.images] for request in batch]
-            inputs = {
-                name: tensor.to(network.device, network.dtype if tensor.is_floating_point() else None)
-                for name, tensor in encode(processor, batch, images, padding=True, padding_side="left").items()
-            }
-            output = network.generate(**inputs, do_sample=False, max_new_tokens=self._new_tokens)
-            replies += processor.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-        return replies
+
+@cache
+def _load(spec: ModelSpec) -> tuple[Any, CappedProcessor]:
+    return load_network(spec), CappedProcessor(load_processor(spec), MAX_SIDE)

@@ -1,5 +1,6 @@
 """The engine against a plain generate loop, side by side. Preprocessing is counted, and loading a model is not."""
 
+import multiprocessing
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -10,11 +11,11 @@ from statistics import median
 import torch
 
 from perf import workloads
-from perf.baseline import GenerateLoop
+from perf.baseline import generate
 from perf.ceiling import ceiling, operations, seconds
 from vev_assets.core.images import ImageRef
 from vev_assets.core.requests import Request
-from vev_assets.models import onednn
+from vev_assets.models import cpu
 from vev_assets.models.loading import load_network, load_processor
 from vev_assets.models.protocol import Engine, Limits, ModelSpec
 from vev_assets.models.reuse.engine import open_engine
@@ -32,7 +33,7 @@ class Runs:
     def __init__(self, spec: ModelSpec, pictures: Sequence[ImageRef], scratch: Path) -> None:
         self._spec, self._pictures, self._scratch = spec, pictures, scratch
         self._network, self._processor = load_network(spec), load_processor(spec)
-        onednn.use_if_faster(self._network)
+        cpu.speed_up(self._network)
 
     def __iter__(self) -> Iterator[tuple[str, int, Callable[[], None]]]:
         """Each workload's name, its number of items, and what runs it once."""
@@ -58,15 +59,16 @@ def main() -> None:
     parser.add_argument("--count", type=int, help="images; by default 8 on a CPU, and else 512")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
+    # The loop has a process of its own, which the engine's settings of the allocator do not reach.
+    with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as apart:
         spec = workloads.model_spec(options, Path(folder))
         pictures = workloads.images(options.images, options.count or (8 if spec.device == "cpu" else 512), Path(folder))
         # Random weights never end a reply, so they get the three tokens that "Yes." and its end would take.
-        loop = GenerateLoop(spec, new_tokens=3 if options.model == workloads.RANDOM else 16)
+        loop = partial(apart.apply, partial(generate, spec, 3 if options.model == workloads.RANDOM else 16))
         runs, asked = Runs(spec, pictures, Path(folder)), workloads.questions(pictures, 1)
         sizes = [size for size in (1, 2, 4, 8, 32, 128) if size <= len(asked)]
         print(f"{options.model}; {workloads.machine(spec)}; {len(pictures)} images; {options.rounds} rounds")
-        print(f"The loop's first replies: {loop.run(asked[:2], 1)}", flush=True)
+        print(f"The loop's first replies: {loop((asked[:2], 1))}", flush=True)
         work = {name: operations(run) / items for name, items, run in runs}  # it warms the engine up too
 
         costs: dict[int | str, list[float]] = defaultdict(list)  # seconds an item, by round
@@ -75,7 +77,7 @@ def main() -> None:
             best = max(best, ceiling(spec))
             for size in sizes:  # the loop reuses nothing, so an item costs it the same in every workload
                 some = asked[: max(8, 4 * size)]
-                costs[size].append(seconds(partial(loop.run, some, size), spec.device) / len(some))
+                costs[size].append(seconds(partial(loop, (some, size)), spec.device) / len(some))
             for name, items, run in runs:
                 costs[name].append(seconds(run, spec.device) / items)
 
@@ -85,7 +87,9 @@ def main() -> None:
 
     fastest = min(sizes, key=lambda size: median(costs[size]))
     print("The loop, in seconds an item:", ", ".join(f"{median(costs[size]):.3f} at batch {size}" for size in sizes))
-    print(f"The ceiling: {best / 1e9:,.0f} GFLOP/s. oneDNN is used: {spec.device == 'cpu' and onednn.is_faster()}\n")
+    print(
+        f"The ceiling: {best / 1e9:,.0f} GFLOP/s. oneDNN is used: {spec.device == 'cpu' and cpu.onednn_is_faster()}\n"
+    )
     print(f"| Workload | Seconds an item | Against the loop | At its best batch, {fastest} | Share of the ceiling |")
     print("|---|---|---|---|---|")
     for name, flops in work.items():

@@ -71,6 +71,10 @@ def code_digest(spec: ModelSpec) -> str:
     return digest([digest_bytes(path.read_bytes()) for path in files])
 
 
+def processor_digest(spec: ModelSpec) -> str:
+    return digest(ENGINE_VERSION, {path.name: digest_bytes(path.read_bytes()) for path in processor_files(spec)})
+
+
 def is_adapter(folder: Path) -> bool:
     return (folder / _ADAPTER_CONFIG).exists()
 

@@ -14,6 +14,7 @@ from zlib import crc32
 from vev_assets.core.files import replacing
 
 FORMAT = 1
+PROMPTS = "prompts-"  # begins the key of an entry that holds tokenised prompts, and no image
 _KEPT_FREE = 2**28  # bytes of the disk that features leave to predictions, which matter more
 _SUFFIX = ".features"
 _LABEL = "model.txt"
@@ -25,6 +26,10 @@ class Entry:
     used: float
     size: int
     path: Path
+
+    @property
+    def is_image(self) -> bool:
+        return not self.path.name.startswith(PROMPTS)
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,8 @@ def by_tower(folder: Path) -> list[TowerUse]:
         if own := list(_files(tower, "*" + _SUFFIX)):
             label = tower / _LABEL
             model = label.read_text(encoding="utf-8", errors="replace") if label.exists() else ""
-            uses.append(TowerUse(tower.name, model, len(own), sum(entry.size for entry in own), max(own).used))
+            images, size = sum(entry.is_image for entry in own), sum(entry.size for entry in own)
+            uses.append(TowerUse(tower.name, model, images, size, max(own).used))
     return sorted(uses, key=lambda use: -use.used)
 
 

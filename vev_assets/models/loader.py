@@ -42,7 +42,7 @@ class Loader:
             gc.collect()
 
     def _network(self, spec: ModelSpec) -> Any:
-        from vev_assets.models import onednn
+        from vev_assets.models import cpu
         from vev_assets.models.adapters import edits
         from vev_assets.models.loading import load_network
 
@@ -51,6 +51,6 @@ class Loader:
             self.release()
             self._base = load_network(spec)
             self.loads += 1
-            onednn.use_if_faster(self._base)
+            cpu.speed_up(self._base)
             self._state = spec, files, edits(self._base)
         return self._base

@@ -35,4 +35,5 @@ def prune(home: Home, max_gb: float | None, older_than_days: float | None) -> di
     folder, limit = place_and_limit(home, load_settings(home.settings).cache)
     since = 0.0 if older_than_days is None else time.time() - older_than_days * _DAY
     removed = feature_cache.prune(folder, limit if max_gb is None else round(max_gb * _GB), since)
-    return survey(home) | {"removed_images": len(removed), "removed_bytes": sum(entry.size for entry in removed)}
+    images, size = sum(entry.is_image for entry in removed), sum(entry.size for entry in removed)
+    return survey(home) | {"removed_images": images, "removed_bytes": size}

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from vev_assets.models import onednn
+from vev_assets.models import cpu
+from vev_assets.models.loader import Loader
 from vev_assets.models.loading import load_network, load_processor
 from vev_assets.models.protocol import Limits, ModelSpec
 from vev_assets.models.reuse.budget import Budget, tokens_within
@@ -145,13 +146,12 @@ def test_more_free_memory_affords_more_tokens():
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-def test_onednn_changes_no_answer(random_model, tmp_path, monkeypatch):
-    calls, linear = [], onednn.linear
-    monkeypatch.setattr(onednn, "is_faster", lambda: True)
-    monkeypatch.setattr(onednn, "linear", lambda *tensors: calls.append(1) or linear(*tensors))
-    seen, requests = Watched(random_model("llava")), every_kind_of_request(*drawn_images(tmp_path))
-    onednn.use_if_faster(seen.network)
-    assert_exact(seen.engine.run(requests), one_by_one(plain_model(seen.spec), requests))
+def test_the_cpu_kernels_change_no_answer(random_model, tmp_path, monkeypatch):
+    calls, linear = [], cpu.onednn_linear
+    monkeypatch.setattr(cpu, "onednn_is_faster", lambda: True)
+    monkeypatch.setattr(cpu, "onednn_linear", lambda *tensors: calls.append(1) or linear(*tensors))
+    spec, requests = ModelSpec(random_model("gemma3")), every_kind_of_request(*drawn_images(tmp_path))
+    assert_exact(Loader().open(spec, Limits()).run(requests), one_by_one(plain_model(spec), requests))
     assert calls
 
 

@@ -9,7 +9,14 @@ from vev_assets.models import feature_cache
 from vev_assets.models.feature_cache import FeatureCache
 from vev_assets.models.loader import Loader
 from vev_assets.models.protocol import Limits, ModelSpec
-from vev_assets_tests.support.exactness import ask, assert_exact, drawn_images, one_by_one, plain_model
+from vev_assets_tests.support.exactness import (
+    ask,
+    assert_exact,
+    drawn_images,
+    every_kind_of_request,
+    one_by_one,
+    plain_model,
+)
 from vev_assets_tests.support.random_models import PROVEN, trained
 
 PROJECTORS = ("merger", "multi_modal_projector", "connector")
@@ -46,9 +53,29 @@ def test_an_unknown_family_is_cut_after_its_projector(encoded, random_model, tmp
     assert encoded(trained(base, tmp_path / "projector", *PROJECTORS)) == 2
 
 
-def test_other_preprocessing_encodes_again(encoded, random_model):
+def test_other_preprocessing_encodes_again(encoded, random_model, tmp_path):
     base = random_model("qwen3_5")
     assert [encoded(base), encoded(base, max_side=224), encoded(base)] == [2, 2, 0]
+    config = shutil.copytree(base, tmp_path / "other") / "processor_config.json"
+    config.write_text(config.read_text().replace('"do_normalize": true', '"do_normalize": false'))
+    assert encoded(config.parent) == 2
+
+
+def test_another_template_keeps_the_features_but_not_the_prompts(encoded, random_model, tmp_path):
+    base = random_model("llava")
+    template = shutil.copytree(base, tmp_path / "other") / "chat_template.jinja"
+    template.write_text("Answer:" + template.read_text())
+    assert [encoded(base), encoded(template.parent)] == [2, 0]
+
+
+@pytest.mark.parametrize("family", PROVEN)
+def test_the_next_checkpoint_opens_no_image(family, random_model, tmp_path):
+    spec, images = ModelSpec(random_model(family)), drawn_images(tmp_path)
+    requests, limits = every_kind_of_request(*images), Limits(feature_folder=tmp_path / "features")
+    first = dict(Loader().open(spec, limits).run(requests))
+    for image in images:
+        image.path.unlink()
+    assert_exact(Loader().open(spec, limits).run(requests), first)
 
 
 def test_another_feature_layer_encodes_again(encoded, random_model, tmp_path):
@@ -62,9 +89,10 @@ def test_another_feature_layer_encodes_again(encoded, random_model, tmp_path):
 def test_a_damaged_file_is_made_again(damage, encoded, random_model, tmp_path):
     base = random_model("llava")
     encoded(base)
-    file = next(tmp_path.rglob("*.features"))
-    file.write_bytes(damage(file.read_bytes()))
-    assert [encoded(base), encoded(base)] == [1, 0]
+    for is_image, count in ((True, 1), (False, 0)):
+        file = next(entry.path for entry in feature_cache.entries(tmp_path / "features") if entry.is_image == is_image)
+        file.write_bytes(damage(file.read_bytes()))
+        assert [encoded(base), encoded(base)] == [count, 0]
 
 
 def test_a_limit_of_zero_keeps_nothing(encoded, random_model, tmp_path):

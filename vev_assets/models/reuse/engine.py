@@ -9,7 +9,7 @@ from typing import Any
 
 from vev_assets.core.requests import Prediction, Request
 from vev_assets.models.batching import BatchedEngine
-from vev_assets.models.checkpoint import code_digest
+from vev_assets.models.checkpoint import code_digest, processor_digest
 from vev_assets.models.device import default_batch_size
 from vev_assets.models.encoding import Inputs
 from vev_assets.models.feature_cache import FeatureCache
@@ -22,6 +22,7 @@ from vev_assets.models.reuse.families import is_proven
 from vev_assets.models.reuse.identity import digest_tower
 from vev_assets.models.reuse.language import LanguageModel
 from vev_assets.models.reuse.preparing import Preparer
+from vev_assets.models.reuse.stored_prompts import StoredPrompts
 from vev_assets.models.reuse.stream import Stream
 from vev_assets.models.reuse.tower import Tower, projectors_of
 
@@ -63,7 +64,7 @@ class ReusingEngine:
         patches = min(tokens, _CPU_PATCHES) if spec.device == "cpu" else tokens
         prompter = Prompter(network, processor)
         self._tower = Tower(network, cache, Budget(patches, rows))
-        self._preparer = Preparer(network, prompter, self._tower)
+        self._preparer = Preparer(network, prompter, self._tower, StoredPrompts(self._tower, processor_digest(spec)))
         language = LanguageModel(network, prompter, self._tower, Budget(tokens, rows))
         self._stream = Stream(prompter, self._preparer, self._tower, language)
 

@@ -15,6 +15,7 @@ from vev_assets.core.requests import Request, Turn
 from vev_assets.models.encoding import Inputs, append_tokens, encode, opening, per_token
 from vev_assets.models.prompter import Prompter
 from vev_assets.models.reuse.rows import Prefix, Row, find_prefixes
+from vev_assets.models.reuse.stored_prompts import Prompts, StoredPrompts
 from vev_assets.models.reuse.tower import Picture, Tower
 
 
@@ -35,8 +36,8 @@ class Group:
 class Preparer:
     """Several threads may use it at once. It never pads, since that would change the tokenizer's state under them."""
 
-    def __init__(self, network: Any, prompter: Prompter, tower: Tower) -> None:
-        self._prompter, self._tower = prompter, tower
+    def __init__(self, network: Any, prompter: Prompter, tower: Tower, stored: StoredPrompts) -> None:
+        self._prompter, self._tower, self._stored = prompter, tower, stored
         self._rope_index = getattr(network.base_model, "get_rope_index", None)
 
     def group(self, requests: Sequence[Request]) -> Group:
@@ -50,17 +51,22 @@ class Preparer:
         return self._alone(capped.processor, image, capped.fit(image.open()))
 
     def _group(self, requests: Sequence[Request]) -> Group:
+        key = self._stored.key(self._prompter.capped(requests[0].max_side).processor, requests)
+        if not (prompts := self._stored.find(key)):
+            self._stored.add(key, prompts := self._encode(requests))
+        encoded, pictures = prompts
+        rows = [row for pair in zip(requests, encoded, strict=True) for row in self._rows(*pair, pictures)]
+        return Group(requests, pictures, find_prefixes(rows))
+
+    def _encode(self, requests: Sequence[Request]) -> Prompts:
         capped, refs = self._prompter.capped(requests[0].max_side), requests[0].images
         images = [capped.fit(ref.open()) for ref in refs]
         processor = copy.copy(capped.processor)
         processor.image_processor = _Once(processor.image_processor)
         encoded = [encode(processor, [request], [images]) for request in requests]
         if len(images) == 1:
-            pictures = [self._picture(encoded[0])]
-        else:
-            pictures = [self._alone(capped.processor, *pair) for pair in zip(refs, images, strict=True)]
-        rows = [row for pair in zip(requests, encoded, strict=True) for row in self._rows(*pair, pictures)]
-        return Group(requests, pictures, find_prefixes(rows))
+            return encoded, [self._picture(encoded[0])]
+        return encoded, [self._alone(capped.processor, *pair) for pair in zip(refs, images, strict=True)]
 
     def _alone(self, processor: Any, ref: ImageRef, image: Image.Image) -> Picture:
         """Features belong to an image, whatever others stand beside it in a request."""

@@ -62,6 +62,18 @@ class Tower:
             picture.inputs = {name: pinned(tensor, self._device) for name, tensor in inputs.items()}
         return picture
 
+    def stored(self, key: str, tokens: int) -> Picture | None:
+        picture = Picture(key, tokens, {})
+        return picture if self._load(picture) else None
+
+    def recall(self, key: str) -> bytes | None:
+        return self._cache.read(key) if self._cache else None
+
+    def remember(self, key: str, data: bytes) -> None:
+        """Keep something else beside the features. Any thread may call it."""
+        if self._cache:
+            self._writes.append(self._writer.submit(self._cache.write, key, data))
+
     def fill(self, pictures: Iterable[Picture]) -> None:
         """Give each its features. Some may have reached the disk since the picture was made."""
         self.flush()
@@ -130,7 +142,7 @@ class Tower:
                 del projector.forward
 
     def _load(self, picture: Picture) -> bool:
-        if data := self._cache and self._cache.read(picture.key):
+        if data := self.recall(picture.key):
             stored = safetensors.torch.load(data)
             picture.features = [pinned(stored[str(layer)], self._device) for layer in range(len(stored))]
             picture.inputs = {}

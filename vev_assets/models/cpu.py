@@ -1,0 +1,76 @@
+"""Faster float32 kernels for a CPU, which differ from torch's own only by rounding."""
+
+import ctypes
+import math
+import platform
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.activations import GELUTanh
+
+_LEAST_ROWS = 8  # below this, a product is bound by memory and no kernel helps
+_CLEAR_GAIN = 1.3
+_FITS_THE_CACHE = 2**17  # values
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def speed_up(network: Any) -> None:
+    if network.device.type != "cpu" or network.dtype != torch.float32:
+        return
+    _keep_freed_memory()
+    swaps: dict[type, type] = {GELUTanh: _SigmoidGelu}
+    if onednn_is_faster():
+        swaps[nn.Linear] = _OneDnnLinear
+    for module in network.modules():
+        module.__class__ = swaps.get(type(module), type(module))
+
+
+def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    output: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return output
+
+
+@cache
+def onednn_is_faster() -> bool:
+    """It is about twice as fast on AMD's processors."""
+    inputs, weight = torch.ones(256, 768), torch.ones(1024, 768)
+
+    def seconds(kernel: Callable[[Tensor, Tensor], Tensor]) -> float:
+        started = time.perf_counter()
+        kernel(inputs, weight)
+        return time.perf_counter() - started
+
+    try:
+        own, other = zip(*[(seconds(nn.functional.linear), seconds(onednn_linear)) for _ in range(12)], strict=True)
+    except (AttributeError, RuntimeError):  # this build of torch has no oneDNN
+        return False
+    return bool(min(own) > _CLEAR_GAIN * min(other))
+
+
+class _OneDnnLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        if input.numel() < _LEAST_ROWS * self.in_features or torch.is_grad_enabled():
+            return super().forward(input)
+        return onednn_linear(input, self.weight, self.bias)
+
+
+class _SigmoidGelu(GELUTanh):  # type: ignore[misc]
+    """(1 + tanh z) / 2 is the sigmoid of 2z, which torch computes much faster."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        scale, output = torch.tensor(math.sqrt(8 / math.pi)), input.new_empty(input.shape)
+        for x, y in zip(input.reshape(-1).split(_FITS_THE_CACHE), output.view(-1).split(_FITS_THE_CACHE), strict=True):
+            torch.addcmul(scale, x, x, value=0.044715 * float(scale), out=y).mul_(x).sigmoid_().mul_(x)
+        return output
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each layer's activations back to the system, and fault them in again for the next layer."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**28)
