@@ -56,17 +56,17 @@ def _answer(engine: Engine, requests: Sequence[Request], images: int) -> None:
 
 def main() -> None:
     parser = workloads.parser(__doc__)
-    parser.add_argument("--count", type=int, help="images; by default 8 on a CPU, and else 512")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--count", type=int, help="images; by default 16 on a CPU, and else 512")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     # The loop has a process of its own, which the engine's settings of the allocator do not reach.
     with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as apart:
         spec = workloads.model_spec(options, Path(folder))
-        pictures = workloads.images(options.images, options.count or (8 if spec.device == "cpu" else 512), Path(folder))
+        pictures = workloads.images(options.images, options.count or (16 if spec.device == "cpu" else 512), Path(folder))
         # Random weights never end a reply, so they get the three tokens that "Yes." and its end would take.
         loop = partial(apart.apply, partial(generate, spec, 3 if options.model == workloads.RANDOM else 16))
         runs, asked = Runs(spec, pictures, Path(folder)), workloads.questions(pictures, 1)
-        sizes = [size for size in (1, 2, 4, 8, 32, 128) if size <= len(asked)]
+        sizes = [size for size in (1, 2, 4, 8, 32, 128) if size <= min(len(asked), 8 if spec.device == "cpu" else 128)]
         print(f"{options.model}; {workloads.machine(spec)}; {len(pictures)} images; {options.rounds} rounds")
         print(f"The loop's first replies: {loop((asked[:2], 1))}", flush=True)
         work = {name: operations(run) / items for name, items, run in runs}  # it warms the engine up too
@@ -76,7 +76,7 @@ def main() -> None:
         for _ in range(options.rounds):
             best = max(best, ceiling(spec))
             for size in sizes:  # the loop reuses nothing, so an item costs it the same in every workload
-                some = asked[: max(8, 4 * size)]
+                some = asked[: 8 if spec.device == "cpu" else 4 * max(8, size)]
                 costs[size].append(seconds(partial(loop, (some, size)), spec.device) / len(some))
             for name, items, run in runs:
                 costs[name].append(seconds(run, spec.device) / items)

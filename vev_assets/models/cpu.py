@@ -5,7 +5,9 @@ import math
 import platform
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -36,7 +38,10 @@ def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) ->
 
 @cache
 def onednn_is_faster() -> bool:
-    """It is about twice as fast on AMD's processors."""
+    """It is about twice as fast on some of AMD's processors. On Intel's it is not, and noise could say otherwise."""
+    with suppress(OSError):
+        if "GenuineIntel" in Path("/proc/cpuinfo").read_text():
+            return False
     inputs, weight = torch.ones(256, 768), torch.ones(1024, 768)
 
     def seconds(kernel: Callable[[Tensor, Tensor], Tensor]) -> float:
