@@ -32,7 +32,7 @@ WORKLOADS = (
 class Runs:
     def __init__(self, spec: ModelSpec, pictures: Sequence[ImageRef], scratch: Path) -> None:
         self._spec, self._pictures, self._scratch = spec, pictures, scratch
-        self._network, self._processor = load_network(spec), load_processor(spec)
+        self._network, self._processor = load_network(spec).requires_grad_(False), load_processor(spec)
         cpu.speed_up(self._network)
 
     def __iter__(self) -> Iterator[tuple[str, int, Callable[[], None]]]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ from transformers.activations import GELUTanh
 
 _LEAST_ROWS = 8  # below this, a product is bound by memory and no kernel helps
 _CLEAR_GAIN = 1.3
+_PACKED_FOR_ROWS = 1024  # it only guides the layout
 _FITS_THE_CACHE = 2**17  # values
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
@@ -24,11 +25,14 @@ def speed_up(network: Any) -> None:
     if network.device.type != "cpu" or network.dtype != torch.float32:
         return
     _keep_freed_memory()
-    swaps: dict[type, type] = {GELUTanh: _SigmoidGelu}
-    if onednn_is_faster():
-        swaps[nn.Linear] = _OneDnnLinear
+    language = {*network.get_decoder().modules(), network.get_output_embeddings()}
     for module in network.modules():
-        module.__class__ = swaps.get(type(module), type(module))
+        if type(module) is GELUTanh:
+            module.__class__ = _SigmoidGelu
+        elif type(module) is nn.Linear and onednn_is_faster():
+            module.__class__ = _OneDnnLinear
+        elif type(module) is nn.Linear and module not in language and hasattr(torch.ops.mkl, "_mkl_linear"):
+            module.__class__, module.packed = _PackedLinear, _Packed()  # type: ignore[assignment]
 
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -61,6 +65,35 @@ class _OneDnnLinear(nn.Linear):
         if input.numel() < _LEAST_ROWS * self.in_features or torch.is_grad_enabled():
             return super().forward(input)
         return onednn_linear(input, self.weight, self.bias)
+
+
+class _Packed:
+    """A second copy of a weight, in the layout that MKL would otherwise make again for every product."""
+
+    def __init__(self) -> None:
+        self._state: object = None
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # an adapter's copy of the network has the same weights
+
+    def of(self, weight: Tensor) -> Tensor:
+        if self._state != (state := (weight.data_ptr(), weight._version)):
+            self._state, self._source = state, weight.detach()  # held, so that no other weight gets its address
+            self._layout: Tensor = torch.ops.mkl._mkl_reorder_linear_weight(weight, _PACKED_FOR_ROWS)
+        return self._layout
+
+
+class _PackedLinear(nn.Linear):
+    """For the vision side only: on a language model's narrower layers it gains nothing."""
+
+    packed: _Packed
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows = input.numel() // self.in_features
+        if rows < _PACKED_FOR_ROWS // 2 or torch.is_grad_enabled():
+            return super().forward(input)
+        output: Tensor = torch.ops.mkl._mkl_linear(input, self.packed.of(self.weight), self.weight, None, rows)
+        return output if self.bias is None else output.add_(self.bias)
 
 
 class _SigmoidGelu(GELUTanh):  # type: ignore[misc]
