@@ -62,7 +62,9 @@ def main() -> None:
     # The loop has a process of its own, which the engine's settings of the allocator do not reach.
     with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as apart:
         spec = workloads.model_spec(options, Path(folder))
-        pictures = workloads.images(options.images, options.count or (16 if spec.device == "cpu" else 512), Path(folder))
+        pictures = workloads.images(
+            options.images, options.count or (16 if spec.device == "cpu" else 512), Path(folder)
+        )
         # Random weights never end a reply, so they get the three tokens that "Yes." and its end would take.
         loop = partial(apart.apply, partial(generate, spec, 3 if options.model == workloads.RANDOM else 16))
         runs, asked = Runs(spec, pictures, Path(folder)), workloads.questions(pictures, 1)

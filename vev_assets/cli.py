@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,16 @@ from typing import Any
 import click
 
 import vev_assets
-from vev_assets.core.errors import VevError
+from vev_assets.core.errors import VevError, describe, is_disk_full
 from vev_assets.core.files import signature
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
+_fail_on_option = click.option(
+    "--fail-on",
+    type=click.Choice(["worse", "unclear"]),
+    help="Exit with 3 if the overall verdict is worse; or, with unclear, if it is anything but better.",
+)
+_GATE_SHUT = 3  # 1 is a failure, and 2 a wrong command line
 
 
 @click.group()
@@ -23,23 +29,79 @@ def main() -> None:
 
 
 @main.command()
+@_fail_on_option
+@click.option("--retry", is_flag=True, help="Try the watched checkpoints that were given up on again.")
 @_json_option
-def run(as_json: bool) -> None:
-    """Bring everything up to date, and write the report."""
+def run(fail_on: str | None, retry: bool, as_json: bool) -> None:
+    """Bring everything up to date, and write the report.
+
+    --fail-on judges the newest checkpoint, against the previous one and the baseline.
+    """
     from vev_assets.definitions import defs
     from vev_assets.defs.console import RUN_CONFIG
     from vev_assets.defs.instance import open_instance
     from vev_assets.pipeline.home import Home
+    from vev_assets.store.history import History
 
     home = Home.from_environment()
     report = home.reports / "report.json"
     before = signature(report)
     with _plain_errors(), open_instance(home) as instance, redirect_stdout(sys.stderr if as_json else sys.stdout):
+        if retry:
+            History(home.history).forget_setbacks()
         job = defs.resolve_job_def("report_job")
         result = job.execute_in_process(RUN_CONFIG, instance=instance, raise_on_error=False)
     if as_json and signature(report) != before:
         click.echo(report.read_text(), nl=False)
-    sys.exit(0 if result.success else 1)
+    if not result.success:
+        sys.exit(1)
+    if fail_on:
+        written = json.loads(report.read_bytes())
+        newest = next((name for name in written["newest"] if name != written["baseline"]), None)
+        overall = [row for row in written["verdicts"] if (row["checkpoint"], row["benchmark"]) == (newest, "overall")]
+        _gate([row["verdict"] for row in overall] or [None], fail_on)
+
+
+@main.command()
+@click.argument("a")
+@click.argument("b")
+@_fail_on_option
+@_json_option
+def compare(a: str, b: str, fail_on: str | None, as_json: bool) -> None:
+    """Say whether checkpoint B is better or worse than A, or that it is unclear.
+
+    Whatever either lacks is evaluated first. With no verdict, the command says why and fails.
+    """
+    from vev_assets.pipeline.comparing import compare_named
+    from vev_assets.pipeline.home import Home
+    from vev_assets.pipeline.workspace import Workspace
+    from vev_assets.report import verdicts
+    from vev_assets.report.blocks import Bullets, as_text
+
+    workspace = Workspace(Home.from_environment(), say=lambda line: click.echo(line, err=True))
+    with _plain_errors(), redirect_stdout(sys.stderr):
+        found, failures = compare_named(workspace, a, b)
+    page = [*verdicts.details(found), verdicts.line([found])]
+    click.echo(json.dumps(found.to_json(), indent=1) if as_json else as_text(page))
+    if failures:
+        raise click.ClickException(as_text(["The comparison is incomplete:", Bullets(list(map(str, failures[:20])))]))
+    if found.overall.reason:
+        raise click.ClickException(f"There is no verdict, since {found.overall.reason}.")
+    _gate([found.overall.verdict], fail_on)
+
+
+@main.command()
+@_json_option
+def status(as_json: bool) -> None:
+    """Show what is done, stale, missing and failed, for each checkpoint and benchmark. It runs nothing."""
+    from vev_assets.pipeline.home import Home
+    from vev_assets.pipeline.status import status as survey
+    from vev_assets.report.blocks import as_text
+    from vev_assets.report.status import page
+
+    with _plain_errors():
+        found = survey(Home.from_environment())
+    click.echo(json.dumps(found, indent=1) if as_json else as_text(page(found)))
 
 
 @main.command()
@@ -99,6 +161,14 @@ def prune(json_before: bool, max_gb: float | None, older_than: float | None, eve
         _show_cache(pruned, as_json or json_before)
 
 
+def _gate(verdicts: Sequence[str | None], fail_on: str | None) -> None:
+    if None in verdicts:
+        raise click.ClickException("--fail-on has no verdict to judge by.")
+    if fail_on and {"worse", fail_on} & set(verdicts):
+        click.echo(f"The verdict is {'worse' if 'worse' in verdicts else fail_on}.", err=True)
+        sys.exit(_GATE_SHUT)
+
+
 def _show_cache(survey: Mapping[str, Any], as_json: bool) -> None:
     from vev_assets.report.blocks import as_text
     from vev_assets.report.features import page
@@ -110,5 +180,7 @@ def _show_cache(survey: Mapping[str, Any], as_json: bool) -> None:
 def _plain_errors() -> Iterator[None]:
     try:
         yield
-    except (VevError, OSError) as error:
-        raise click.ClickException(str(error)) from error
+    except Exception as error:
+        if isinstance(error, VevError | OSError) or is_disk_full(error):
+            raise click.ClickException(describe(error)) from error
+        raise

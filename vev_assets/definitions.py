@@ -4,16 +4,14 @@ import dagster as dg
 
 from vev_assets.defs import assets
 from vev_assets.defs.console import plain_logger
-from vev_assets.defs.report import report
+from vev_assets.defs.report import report, report_job
 from vev_assets.defs.resources import workspace_resource
-from vev_assets.defs.sensors import settings_sensor
-
-report_job = dg.define_asset_job("report_job", selection=[report], description="Bring everything up to date.")
+from vev_assets.defs.sensors import checkpoint_sensor
 
 defs = dg.Definitions(
     assets=[*dg.load_assets_from_modules([assets]), report],
     jobs=[report_job],
-    sensors=[settings_sensor],
+    sensors=[checkpoint_sensor],
     resources={"workspace": workspace_resource, "io_manager": dg.mem_io_manager},
     loggers={"plain": plain_logger},
     executor=dg.in_process_executor,  # a process for each step would import torch for each

@@ -55,6 +55,16 @@ def hub(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def stubbed(lab, monkeypatch):
+    """Commands in this process load the lab's stub too."""
+    from vev_assets.models.loader import Loader
+    from vev_assets_tests.support.lab import StubLoader
+
+    monkeypatch.setattr(Loader, "open", StubLoader.open)
+    monkeypatch.setattr(Loader, "lab", lab, raising=False)
+
+
+@pytest.fixture
 def vev(lab):
     """The command, in this process."""
     from click.testing import CliRunner

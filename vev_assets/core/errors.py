@@ -1,12 +1,24 @@
 """Faults that the user can mend, and how they are worded."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 
 class VevError(Exception):
     """Its message names the cause and the remedy, and is shown with no traceback."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Libraries wrap the system's error in their own, and keep only its words."""
+    codes, words = (
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
+        ("No space left on device", "disk is full", "File too large"),
+    )
+    if isinstance(error, OSError) and error.errno:
+        return error.errno in codes
+    return any(phrase in str(error) for phrase in words)
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,8 @@ def describe(error: BaseException) -> str:
     """One line on any exception."""
     if isinstance(error, VevError):
         return str(error)
+    if is_disk_full(error):
+        return "The disk is full. Nothing saved is lost. Make room, as with `vev cache prune --all`, and run again."
     return f"{type(error).__name__}: {excerpt(' '.join(str(error).split()), 400)}"
 
 

@@ -1,6 +1,7 @@
 """Writing files so that a kill never leaves half of one, and noticing when files change."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,17 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as temporary:
+        temporary.write_bytes(data)
+
+
+def remove_leftovers(path: Path) -> None:
+    """What killed writers of this file left behind. Call it only where no other can be at work."""
+    for leftover in path.parent.glob(f".{path.name}.*.tmp*"):
+        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
 
 
 def signature(path: Path) -> str:

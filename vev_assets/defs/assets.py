@@ -1,6 +1,7 @@
 """The assets before `report`. Each brings what it needs up to date, and does nothing where it is fresh itself."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import dagster as dg
@@ -16,7 +17,7 @@ from vev_assets.pipeline import scores as scoring
 from vev_assets.pipeline.checks import ITEM_CHECKS, RAW_CHECKS
 from vev_assets.pipeline.locating import running_order
 from vev_assets.pipeline.plan import Task
-from vev_assets.pipeline.predictor import predictor_in_turn
+from vev_assets.pipeline.predictor import Predictor
 from vev_assets.pipeline.publish import publish
 from vev_assets.pipeline.workspace import Workspace
 from vev_assets.store.parts import Part
@@ -112,7 +113,7 @@ def scores(context: AssetExecutionContext, workspace: WorkspaceParam) -> Materia
 
 
 def _predict(workspace: Workspace, checkpoint: str, tasks: Sequence[Task]) -> dict[tuple[str, str], Part]:
-    with predictor_in_turn(workspace, checkpoint) as predictor:
+    with closing(Predictor(workspace, checkpoint)) as predictor:
         return predicting.predictions(workspace, predictor, tasks)
 
 
@@ -135,12 +136,12 @@ def _grid(context: AssetExecutionContext, workspace: Workspace) -> dict[str, lis
     chosen = _known((cell["checkpoint"] for cell in cells), plan.checkpoints)
     return {
         name: [task for task in plan.tasks if {"benchmark": task.name, "checkpoint": name} in cells]
-        for name in running_order(workspace)
-        if name in chosen
+        for name in running_order(workspace, chosen)
     }
 
 
 def _result(context: AssetExecutionContext, workspace: Workspace, partitions: Sequence[built.Built]) -> Materialized:
+    workspace.loader.release()
     publish(workspace)
     for one in partitions:
         context.add_asset_metadata(one.metadata, partition_key=one.partition)

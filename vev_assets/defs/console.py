@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from typing import Any
 
 import dagster as dg
 
@@ -16,11 +17,18 @@ class _PlainHandler(logging.Handler):
             line = about.get("orig_message") if record.levelno == logging.INFO else None
         elif event.is_step_failure:
             failure = event.step_failure_data
-            line = failure.user_failure_data.description if failure.user_failure_data else failure.error_display_string
+            line = failure.user_failure_data.description if failure.user_failure_data else _unforeseen(failure)
         else:
             line = record.getMessage() if event.is_resource_init_failure else None
         if line:
             print(line, file=sys.stderr, flush=True)
+
+
+def _unforeseen(failure: Any) -> str:
+    """Any other is a fault in vev, which its stack trace helps to find."""
+    if failure.error and failure.error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
+        return "Stopped. What was answered is saved, and the next run goes on from there."
+    return str(failure.error_display_string)
 
 
 @dg.logger(None, description="Progress and failures only.")

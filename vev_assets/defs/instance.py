@@ -1,17 +1,38 @@
 """The Dagster instance that `vev run` shares with `make report` and `make ui`."""
 
 import os
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+from filelock import FileLock
 
+from vev_assets.core.files import write_whole
 from vev_assets.pipeline.home import Home
+
+_WORKING_IN = "vev/working_in"  # a run's tag, while it has that home's lock
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
     folder = Path(os.environ.get("DAGSTER_HOME") or home.dagster)
     folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / "dagster.yaml").exists():
-        shutil.copy(Path(__file__).with_name("dagster.yaml"), folder)
-    return dg.DagsterInstance.from_config(str(folder))
+    with FileLock(folder / ".opening.lock"):  # Dagster makes its tables on first use, and not safely from two sides
+        if not (folder / "dagster.yaml").exists():
+            write_whole(folder / "dagster.yaml", Path(__file__).with_name("dagster.yaml").read_bytes())
+        instance = dg.DagsterInstance.from_config(str(folder))
+        instance.get_runs_count()
+    return instance
+
+
+@contextmanager
+def marked_as_working(instance: dg.DagsterInstance, run_id: str, home: Home) -> Iterator[None]:
+    """For the run that has the home's lock. One that was killed would stay "started" for ever, so it ends those."""
+    unfinished = [dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+    for dead in instance.get_runs(dg.RunsFilter(statuses=unfinished, tags={_WORKING_IN: str(home.root)})):
+        instance.report_run_failed(dead, "Its process was killed. What it saved is kept.")
+    instance.add_run_tags(run_id, {_WORKING_IN: str(home.root)})
+    try:
+        yield
+    finally:
+        instance.add_run_tags(run_id, {_WORKING_IN: ""})

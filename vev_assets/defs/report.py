@@ -12,72 +12,120 @@ from dagster import OpExecutionContext
 
 from vev_assets.defs import built
 from vev_assets.defs.assets import WorkspaceParam
-from vev_assets.defs.partitions import sync_partitions
+from vev_assets.defs.partitions import cell_key, sync_partitions
 from vev_assets.defs.resources import plain_failures
-from vev_assets.pipeline import run
+from vev_assets.pipeline import evaluation
+from vev_assets.pipeline.evaluation import CELL_TABLES, Evaluation
 from vev_assets.pipeline.locating import running_order
+from vev_assets.pipeline.preparation import prepare
 from vev_assets.pipeline.reporting import write_report
+from vev_assets.pipeline.workspace import Workspace
+from vev_assets.report import verdicts
 from vev_assets.report.blocks import Bullets, as_markdown, as_text
+from vev_assets.report.contents import Report
 from vev_assets.report.files import FILES
 from vev_assets.report.page import summary
 
 _FAILURES_SHOWN = 20
 _NOTHING = dg.AssetIn(dagster_type=dg.Nothing)
+_NOT_WORSE = dg.AssetCheckSpec(
+    "not_worse",
+    asset="report",
+    description="The newest checkpoint has a verdict, and is not worse overall than the previous one or the baseline.",
+)
 
 
 @dg.op(ins={"scores": dg.In(dg.Nothing), "contamination_flags": dg.In(dg.Nothing)}, out=dg.DynamicOut(str))
 def catch_up(context: OpExecutionContext, workspace: WorkspaceParam) -> Iterator[dg.DynamicOutput[str]]:
-    """Build every stale table that needs no model, and fan out over the checkpoints."""
+    """Build every stale table that needs no model, and fan out over the stale checkpoints."""
     with plain_failures():
         sync_partitions(context.instance, workspace.plan)
-        prepared = run.prepare(workspace)
+        prepared = prepare(workspace)
         _log(context, [built.built_index(workspace, corpus) for corpus in prepared.corpora])
         for name in prepared.fetched:
             _log(context, [built.built_raw(workspace, name)])
             if tasks := [task for task in prepared.tasks if task.name == name]:
                 _log(context, [built.built_items(workspace, tasks), built.built_flags(workspace, tasks)])
-    for index, checkpoint in enumerate(running_order(workspace)):
+        order = running_order(workspace, _stale_or_unlogged(context.instance, workspace))
+    for index, checkpoint in enumerate(order):
         # Steps run in the order of these keys.
         yield dg.DynamicOutput(checkpoint, mapping_key=f"checkpoint_{index:04}")
 
 
 @dg.op(pool="gpu")
-def evaluate(context: OpExecutionContext, workspace: WorkspaceParam, checkpoint: str) -> run.Evaluation:
+def evaluate(context: OpExecutionContext, workspace: WorkspaceParam, checkpoint: str) -> Evaluation:
     """Predict and score one checkpoint on every benchmark. A failure is returned, so that the others go on."""
-    done = run.evaluate(workspace, checkpoint)
-    _log(context, built.built_cells("predictions", checkpoint, done.predictions))
-    _log(context, built.built_cells("scores", checkpoint, done.scores))
+    with plain_failures():
+        done = evaluation.evaluate(workspace, checkpoint)
+        for table in CELL_TABLES:
+            parts = {key: cell.part(workspace, table) for key, cell in done.cells.items()}
+            _log(context, built.built_cells(table, checkpoint, parts))
     return done
 
 
-@dg.op
-def render(workspace: WorkspaceParam, evaluations: list[run.Evaluation]) -> dg.Output[None]:
+@dg.op(out={"result": dg.Out(dg.Nothing), "check": dg.Out(dg.Nothing)})
+def render(
+    context: OpExecutionContext, workspace: WorkspaceParam, evaluations: list[Evaluation]
+) -> Iterator[dg.Output[None] | dg.AssetCheckResult]:
     """Write the files and vev.duckdb, print the tables, and then fail if anything did."""
     home = workspace.home
     with plain_failures():
         result = write_report(workspace, evaluations)
-    paths = [*(home.reports / name for name in FILES), home.database]
-    print("\n" + as_text([*summary(result), "Written:", Bullets([str(path) for path in paths])]), flush=True)
+        sync_partitions(context.instance, workspace.plan)
+    paths, shown = [*(home.reports / name for name in FILES), home.database], summary(result)
+    if workspace.unattended:  # its output goes to the terminal of `make ui`
+        for name in (done.checkpoint for done in evaluations if done.work.requests_run):
+            if own := [one for one in result.comparisons if one.checkpoint == name]:
+                print(as_text([Bullets([verdicts.line(own)])]), flush=True)
+    else:
+        print("\n" + as_text([*shown, "Written:", Bullets([str(path) for path in paths])]), flush=True)
     metadata = {
-        "summary": dg.MetadataValue.md(as_markdown(summary(result))),
+        "summary": dg.MetadataValue.md(as_markdown(shown)),
         "folder": dg.MetadataValue.path(home.reports),
         "dagster/row_count": len(result.figures.results),
         **asdict(result.work),
     }
+    if not result.failures:
+        yield dg.Output(None, metadata=metadata)
+    yield _check(result)
     if failures := result.failures:
         more = [f"and {len(failures) - _FAILURES_SHOWN:,} more, in report.md"] * (len(failures) > _FAILURES_SHOWN)
         listed = Bullets([*map(str, failures[:_FAILURES_SHOWN]), *more])
         raise dg.Failure("\n" + as_text(["The report is incomplete:", listed]), metadata, allow_retries=False)
-    return dg.Output(None, metadata=metadata)
 
 
-@dg.graph_asset(ins={"scores": _NOTHING, "contamination_flags": _NOTHING}, kinds={"duckdb"})
+@dg.graph_asset(ins={"scores": _NOTHING, "contamination_flags": _NOTHING}, kinds={"duckdb"}, check_specs=[_NOT_WORSE])
 def report(scores: None, contamination_flags: None) -> object:
-    """Accuracy, calibration and paired differences on all, clean and flagged items, as files in reports/.
+    """Verdicts, accuracy, calibration and paired differences on all, clean and flagged items, as files in reports/.
 
     Materializing it brings every missing or stale upstream up to date, with one model load for each checkpoint.
     """
-    return render(catch_up(scores=scores, contamination_flags=contamination_flags).map(evaluate).collect())
+    written, check = render(catch_up(scores=scores, contamination_flags=contamination_flags).map(evaluate).collect())
+    return {"result": written, _NOT_WORSE.get_python_identifier(): check}
+
+
+report_job = dg.define_asset_job("report_job", selection=[report], description="Bring everything up to date.")
+
+
+def _check(result: Report) -> dg.AssetCheckResult:
+    newest = result.on_the_newest
+    tables = [block for one in newest for block in (f"Against {one.against}:", *verdicts.details(one))]
+    return dg.AssetCheckResult(
+        check_name=_NOT_WORSE.name,
+        passed=all(one.overall.verdict in ("better", "unclear") for one in newest),
+        description=verdicts.line(newest) if newest else "There is nothing to compare yet.",
+        metadata={"verdicts": dg.MetadataValue.md(as_markdown(tables))},
+    )
+
+
+def _stale_or_unlogged(instance: dg.DagsterInstance, workspace: Workspace) -> list[str]:
+    logged = set.intersection(*(instance.get_materialized_partitions(dg.AssetKey(table)) for table in CELL_TABLES))
+
+    def is_done(name: str) -> bool:
+        done = evaluation.if_fresh(workspace, name)
+        return done is not None and all(cell_key(benchmark, name) in logged for benchmark, _ in done.cells)
+
+    return [name for name in workspace.plan.checkpoints if not is_done(name)]
 
 
 def _log(context: OpExecutionContext, partitions: Iterable[built.Built]) -> None:

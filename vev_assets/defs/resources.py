@@ -5,20 +5,28 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from vev_assets.core.errors import VevError
+from vev_assets.core.errors import VevError, describe, is_disk_full
+from vev_assets.defs.instance import marked_as_working
 from vev_assets.pipeline.home import Home
+from vev_assets.pipeline.lock import in_turn
 from vev_assets.pipeline.workspace import Workspace
 
+UNATTENDED = "vev/unattended"  # a run's tag
 
-@dg.resource(description="The folder that VEV_HOME names, with its settings and stores.")
-def workspace_resource(context: dg.InitResourceContext) -> Workspace:
-    assert context.log
-    return Workspace(Home.from_environment(), say=context.log.info)
+
+@dg.resource(description="The folder that VEV_HOME names, with its settings and stores. One run has it at a time.")
+def workspace_resource(context: dg.InitResourceContext) -> Iterator[Workspace]:
+    assert context.log and context.instance and context.run
+    home = Home.from_environment()
+    with in_turn(home, context.log.info), marked_as_working(context.instance, context.run.run_id, home):
+        yield Workspace(home, say=context.log.info, unattended=UNATTENDED in context.run.tags)
 
 
 @contextmanager
 def plain_failures() -> Iterator[None]:
     try:
         yield
-    except (VevError, OSError) as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
+    except Exception as error:
+        if isinstance(error, VevError | OSError) or is_disk_full(error):
+            raise dg.Failure(describe(error), allow_retries=False) from None
+        raise

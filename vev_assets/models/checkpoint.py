@@ -18,6 +18,7 @@ ENGINE_VERSION = 1
 _ADAPTER_CONFIG = "adapter_config.json"
 _SAFETENSORS = "*.safetensors"
 _PICKLES = ("pytorch_model*.bin", "adapter_model.bin")
+WEIGHTS = (_SAFETENSORS, *_PICKLES)
 _PROCESSOR_PARTS = (  # a folder has a part if it has a file of the first pattern
     ("*processor_config.json",),
     (
@@ -33,7 +34,7 @@ _PROCESSOR_PARTS = (  # a folder has a part if it has a file of the first patter
     ),
     ("chat_template.*",),
 )
-_DESCRIPTIONS = ("config.json", "*_config.json", "*.index.json", *(name for part in _PROCESSOR_PARTS for name in part))
+DESCRIPTIONS = ("config.json", "*_config.json", "*.index.json", *(name for part in _PROCESSOR_PARTS for name in part))
 _TRAINING_STATE = (
     "optimizer*",
     "scheduler*",
@@ -52,7 +53,7 @@ _TRAINING_STATE = (
 
 def file_patterns(*, trust_remote_code: bool, allow_pickle: bool) -> list[str]:
     """The files that can change a prediction. Optimiser state, logs and model cards cannot."""
-    return [_SAFETENSORS, *_DESCRIPTIONS, *["*.py"] * trust_remote_code, *_PICKLES * allow_pickle]
+    return [_SAFETENSORS, *DESCRIPTIONS, *["*.py"] * trust_remote_code, *_PICKLES * allow_pickle]
 
 
 def fingerprint(spec: ModelSpec, memo: Path) -> str:
@@ -62,12 +63,20 @@ def fingerprint(spec: ModelSpec, memo: Path) -> str:
         return digest(ENGINE_VERSION, spec.dtype, files, digest_factory(spec.factory))
     _require_loadable(spec)
     patterns = file_patterns(trust_remote_code=spec.trust_remote_code, allow_pickle=spec.allow_pickle)
-    by_folder = [{path.name: digest_file(path, memo) for path in _matching(own, patterns)} for own in _folders(spec)]
+    by_folder = [{path.name: digest_file(path, memo) for path in matching(own, patterns)} for own in _folders(spec)]
+    if borrowed := [path for path in processor_files(spec) if path.parent not in _folders(spec)]:
+        by_folder.append({path.name: digest_file(path, memo) for path in borrowed})
     return digest(ENGINE_VERSION, spec.dtype, *by_folder)
 
 
+def weights_digest(folder: Path, memo: Path) -> str:
+    """Tells one save from the next in the same place, whatever the settings that it is run with."""
+    files = matching(folder, [_SAFETENSORS]) or matching(folder, _PICKLES)
+    return digest({path.name: digest_file(path, memo) for path in files})
+
+
 def code_digest(spec: ModelSpec) -> str:
-    files = _matching(spec.folder, ["*.py"]) if spec.trust_remote_code else []
+    files = matching(spec.folder, ["*.py"]) if spec.trust_remote_code else []
     return digest([digest_bytes(path.read_bytes()) for path in files])
 
 
@@ -86,12 +95,21 @@ def adapter_base(folder: Path) -> tuple[str | None, str | None]:
 
 
 def processor_files(spec: ModelSpec) -> list[Path]:
-    """The image settings, the tokenizer and the chat template: each the adapter's, or else the base's."""
-    files = _matching(spec.folder, ["config.json", *["*.py"] * spec.trust_remote_code])
+    """The image settings, the tokenizer and the chat template: each from the nearest folder that has it."""
+    files = matching(spec.folder, ["config.json", *["*.py"] * spec.trust_remote_code])
+    folders = [folder for folder in (spec.adapter, spec.folder, spec.processor) if folder]
     for part in _PROCESSOR_PARTS:
-        folder = spec.adapter if spec.adapter and _matching(spec.adapter, part[:1]) else spec.folder
-        files += _matching(folder, part)
+        files += matching(next((folder for folder in folders if matching(folder, part[:1])), spec.folder), part)
     return files
+
+
+def has_processor(*folders: Path) -> bool:
+    """Whether they have the image settings and the tokenizer between them."""
+    return all(any(matching(folder, part[:1]) for folder in folders) for part in _PROCESSOR_PARTS[:2])
+
+
+def configured(folder: Path, key: str) -> Any:
+    return _read_json(path).get(key) if (path := folder / "config.json").is_file() else None
 
 
 def has_remote_code(folder: Path) -> bool:
@@ -102,7 +120,7 @@ def _folders(spec: ModelSpec) -> list[Path]:
     return [spec.folder, spec.adapter] if spec.adapter else [spec.folder]
 
 
-def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
+def matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
     return sorted(
         path
         for path in folder.iterdir()
@@ -128,7 +146,7 @@ def _require_loadable(spec: ModelSpec) -> None:
         raise VevError(f"{spec.folder} has no config.json. Point `model` at a folder written by save_pretrained.")
     for folder in _folders(spec):
         stem = "adapter_model" if folder == spec.adapter else "*"
-        if _matching(folder, [f"{stem}.safetensors", *_PICKLES * spec.allow_pickle]):
+        if matching(folder, [f"{stem}.safetensors", *_PICKLES * spec.allow_pickle]):
             continue
         if spec.allow_pickle:
             raise VevError(f"{folder} has no weights. Point `model` at a finished checkpoint.")

@@ -101,7 +101,7 @@ class _SigmoidGelu(GELUTanh):  # type: ignore[misc]
 
     def forward(self, input: Tensor) -> Tensor:
         scale, output = torch.tensor(math.sqrt(8 / math.pi)), input.new_empty(input.shape)
-        for x, y in zip(input.reshape(-1).split(_FITS_THE_CACHE), output.view(-1).split(_FITS_THE_CACHE), strict=True):
+        for x, y in zip(*(torch.split(own.reshape(-1), _FITS_THE_CACHE) for own in (input, output)), strict=True):
             torch.addcmul(scale, x, x, value=0.044715 * float(scale), out=y).mul_(x).sigmoid_().mul_(x)
         return output
 

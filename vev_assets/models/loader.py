@@ -30,7 +30,7 @@ class Loader:
         from vev_assets.models.loading import load_processor
         from vev_assets.models.reuse.engine import open_engine
 
-        network, processor = self._network(replace(spec, adapter=None)), load_processor(spec)
+        network, processor = self._network(replace(spec, adapter=None, processor=None)), load_processor(spec)
         if spec.adapter:
             network = apply_adapter(network, spec.adapter, len(processor.tokenizer))
         return open_engine(network, processor, spec, limits)

@@ -28,7 +28,9 @@ def load_network(spec: ModelSpec) -> Any:
             trust_remote_code=spec.trust_remote_code,
             local_files_only=True,
         )
-        network.to(spec.device).eval()
+        for tensor in (*network.to(spec.device).eval().parameters(), *network.buffers()):
+            if tensor.is_cpu:  # it may be mapped from the file, which a trainer may write over
+                tensor.data = tensor.data.clone()
     except Exception as error:
         raise _refusal(
             spec, error, "load as an image-text-to-text model", "Check that it is one, and whole."
@@ -44,7 +46,7 @@ def load_network(spec: ModelSpec) -> Any:
 
 
 def load_processor(spec: ModelSpec) -> Any:
-    remedy = "Save the processor into the same folder, with processor.save_pretrained."
+    remedy = "Set `processor` to a model that has its files, or save them beside it with processor.save_pretrained."
     try:
         with _processor_folder(spec) as folder:
             processor = transformers.AutoProcessor.from_pretrained(
@@ -61,7 +63,7 @@ def load_processor(spec: ModelSpec) -> Any:
 
 @contextmanager
 def _processor_folder(spec: ModelSpec) -> Iterator[Path]:
-    if not spec.adapter:
+    if not spec.adapter and not spec.processor:
         yield spec.folder
         return
     with tempfile.TemporaryDirectory() as folder:

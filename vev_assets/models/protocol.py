@@ -50,6 +50,7 @@ class ModelSpec:
     allow_pickle: bool = False
     adapter: Path | None = None
     factory: Factory | None = None
+    processor: Path | None = None  # lends the processor files that the others lack
 
 
 @dataclass(frozen=True)

@@ -4,33 +4,64 @@ from collections.abc import Iterator, Sequence
 
 from vev_assets.pipeline.checks import check_items, check_raw
 from vev_assets.pipeline.contamination import is_checked, training_index
+from vev_assets.pipeline.evaluation import Evaluation
 from vev_assets.pipeline.items import items
 from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.predictions import LOW_SHARE
+from vev_assets.pipeline.preparation import prepare
 from vev_assets.pipeline.raw import raw_benchmark
-from vev_assets.pipeline.run import Evaluation, prepare
+from vev_assets.pipeline.roster import MOST_ATTEMPTS
 from vev_assets.pipeline.workspace import Workspace
 
 _FEW_CLUSTERS = 30
+_NAMED = 5
 _MANY = 0.1  # of a benchmark's items
 
 
 def cautions(workspace: Workspace, evaluations: Sequence[Evaluation]) -> list[str]:
     prepared = prepare(workspace)
-    said = [*_on_data(workspace)]
+    said, unchecked = [*_on_data(workspace), *_on_watch(workspace)], dict[str, list[str]]()
     for evaluation in evaluations:
-        tasks = [task for task in prepared.tasks if task.key in evaluation.scores]
+        tasks = [task for task in prepared.tasks if task.key in evaluation.cells]
         if tasks and not is_checked(workspace, evaluation.checkpoint):
-            why = (
-                "a corpus failed"
-                if workspace.plan.checkpoints[evaluation.checkpoint].trained_on
-                else "it has no `trained_on`"
-            )
-            said.append(f"{evaluation.checkpoint}: contamination not checked, since {why}.")
+            named = workspace.plan.checkpoints[evaluation.checkpoint].trained_on
+            why = "a corpus failed" if named else "it has no `trained_on`"
+            unchecked.setdefault(why, []).append(evaluation.checkpoint)
+        said += _on_kept(workspace, evaluation)
         for task in tasks:
             said += _on_cell(task, evaluation)
         said += _on_cues(evaluation, evaluations[0])
+    said += [f"{_some(names)}: contamination not checked, since {why}." for why, names in unchecked.items()]
     return list(dict.fromkeys(said))
+
+
+def _on_watch(workspace: Workspace) -> Iterator[str]:
+    roster = workspace.plan.roster
+    yield from (f"{trouble}." for trouble in roster.troubles)
+    for why in dict.fromkeys(roster.waiting.values()):
+        yield f"{_some([name for name, own in roster.waiting.items() if own == why])}: not evaluated yet, since {why}."
+    for name, failure in roster.given_up.items():
+        yield (
+            f"{name} failed {MOST_ATTEMPTS} times, and is left until its files or vev.toml change, or you run "
+            f"`vev run --retry`. {failure}"
+        )
+
+
+def _on_kept(workspace: Workspace, evaluation: Evaluation) -> Iterator[str]:
+    name, entry = evaluation.checkpoint, workspace.plan.roster.entries[evaluation.checkpoint]
+    if entry.kept and not entry.series:
+        yield f"{name}: {entry.settings.model} is gone, so its figures come from its stored predictions."
+    if entry.kept and (
+        lacking := [task.label for task in prepare(workspace).tasks if task.key not in evaluation.cells]
+    ):
+        yield (
+            f"{name} cannot be run again, and has no predictions on {_some(lacking)} under the present settings. "
+            "Those under earlier settings stay stored."
+        )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
 
 
 def _on_data(workspace: Workspace) -> Iterator[str]:
@@ -52,7 +83,7 @@ def _on_data(workspace: Workspace) -> Iterator[str]:
 
 
 def _on_cell(task: Task, evaluation: Evaluation) -> Iterator[str]:
-    predicted, scored = evaluation.predictions[task.key].facts, evaluation.scores[task.key].facts
+    predicted = evaluation.cells[task.key].facts
     cell, rows = f"{evaluation.checkpoint} on {task.label}", predicted["rows"]
     if predicted["low_share"] > _MANY * rows:
         yield (
@@ -66,12 +97,12 @@ def _on_cell(task: Task, evaluation: Evaluation) -> Iterator[str]:
             f"{cell}: {predicted['fallback_rows']:,} of {rows:,} items took a slower path, which changes no figure: "
             f"{predicted['fallback']}."
         )
-    if scored["unparsed"]:
-        yield f"{cell}: {scored['unparsed']:,} replies could not be read, and count as wrong."
+    if predicted["unparsed"]:
+        yield f"{cell}: {predicted['unparsed']:,} replies could not be read, and count as wrong."
 
 
 def _on_cues(evaluation: Evaluation, baseline: Evaluation) -> Iterator[str]:
-    for key in (key for key in evaluation.predictions if key in baseline.predictions):
-        for kind, cue in evaluation.predictions[key].facts["cues"].items():
-            if cue["text"] != (other := baseline.predictions[key].facts["cues"][kind]["text"]):
+    for key in (key for key in evaluation.cells if key in baseline.cells):
+        for kind, cue in evaluation.cells[key].facts["cues"].items():
+            if cue["text"] != (other := baseline.cells[key].facts["cues"][kind]["text"]):
                 yield f"{evaluation.checkpoint}: its {kind} cue is {cue['text']!r}, but the baseline's is {other!r}."

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from vev_assets.core.hashing import digest
 from vev_assets.pipeline.contamination import contamination_flags, flagged_items
+from vev_assets.pipeline.evaluation import Evaluation
 from vev_assets.pipeline.items import items
-from vev_assets.pipeline.plan import POOLED, Task
+from vev_assets.pipeline.plan import POOLED, Plan, Task
 from vev_assets.pipeline.scores import to_rows
 from vev_assets.pipeline.workspace import Workspace
-from vev_assets.report.contents import Difference, Figures, Result, Slice
+from vev_assets.report.contents import FIGURE_TABLES, Difference, Figures, Result, Slice
 from vev_assets.stats.bootstrap import Estimate, difference, estimate
 from vev_assets.stats.breakdown import slices, subsets
-from vev_assets.stats.metrics import ACCURACY, ECE, Metric
+from vev_assets.stats.calibration import calibration_metrics
+from vev_assets.stats.metrics import ACCURACY, Metric
 from vev_assets.stats.rows import Mask, Rows
 from vev_assets.store.parts import Part
 from vev_assets.suites import Suite
-
-Cells = Mapping[tuple[tuple[str, str], str], Part]  # (task key, checkpoint) -> its scores
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,13 @@ class Scope:
     metrics: Sequence[Metric]
     slices: Sequence[str] = ()
 
+    @property
+    def label(self) -> str:
+        return f"{self.benchmark}|{self.suite}"
+
+    def is_in(self, evaluation: Evaluation) -> bool:
+        return all(task.key in evaluation.cells for task in self.tasks)
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -40,66 +48,74 @@ class Scored:
     flagged: Mask | None  # None where contamination was not checked
 
 
-def all_figures(workspace: Workspace, cells: Cells) -> Figures:
+def all_figures(workspace: Workspace, evaluations: Mapping[str, Evaluation]) -> tuple[Figures, str]:
+    """And their version. A checkpoint's are stored together, and each scope's are computed only when stale."""
+    scopes, baseline = _scopes(workspace.plan), evaluations[workspace.plan.baseline]
+    stored = {name: _stored_figures(workspace, scopes, own, baseline) for name, own in evaluations.items()}
     figures = Figures()
-    for scope in _scopes(workspace.plan.tasks):
-        ready = [name for name in workspace.plan.checkpoints if all((task.key, name) in cells for task in scope.tasks)]
-        for checkpoint in ready:
-            baseline = workspace.plan.baseline
-            compared = [checkpoint, baseline] if checkpoint != baseline and baseline in ready else [checkpoint]
-            stored = _stored_figures(workspace, scope, cells, compared)
-            figures.results += [Result(**row) for row in stored["results"]]
-            figures.differences += [Difference(**row) for row in stored["differences"]]
-            figures.slices += [Slice(**row) for row in stored["slices"]]
-    return figures
+    for scope in scopes:
+        for found in (own[scope.label] for own in stored.values() if scope.label in own):
+            for table, row_type in FIGURE_TABLES.items():
+                getattr(figures, table).extend(row_type(*row) for row in found[table])
+    return figures, digest([[found["version"] for found in own.values()] for own in stored.values()])
 
 
-def _scopes(tasks: Sequence[Task]) -> list[Scope]:
+def scored(workspace: Workspace, tasks: Sequence[Task], evaluation: Evaluation) -> Scored:
+    tables = [items(workspace, task).frame for task in tasks]
+    if len(tables) > 1:  # a cluster's name is unique only within its benchmark
+        tables = [table.select(cluster=f"{index} " + pl.col("cluster")) for index, table in enumerate(tables)]
+    scores = [evaluation.cells[task.key].part(workspace, "scores").frame for task in tasks]
+    flags = [own for task in tasks if (own := flagged_items(workspace, task, evaluation.checkpoint)) is not None]
+    return Scored(to_rows(pl.concat(tables), pl.concat(scores)), pl.concat(flags).to_numpy() if flags else None)
+
+
+def scored_version(workspace: Workspace, tasks: Sequence[Task], evaluation: Evaluation) -> object:
+    """Changes whenever `scored` would."""
+    corpora = workspace.plan.checkpoints[evaluation.checkpoint].trained_on
+    flags = [contamination_flags(workspace, task).version for task in tasks if corpora]
+    return evaluation.checkpoint, corpora, flags, [evaluation.cells[task.key].versions["scores"] for task in tasks]
+
+
+def _scopes(plan: Plan) -> list[Scope]:
     by_suite: dict[str | None, tuple[Suite | None, list[Task]]] = {}
-    for task in tasks:
+    for task in plan.tasks:
         by_suite.setdefault(task.suite_name, (task.suite, []))[1].append(task)
-    scopes = []
+    scopes, calibration = [], calibration_metrics(plan.settings.run.coverage)
     for name, (suite, members) in by_suite.items():
-        scopes += [Scope(task.name, name, [task], task.metrics, task.benchmark.slices) for task in members]
+        scopes += [Scope(own.name, name, [own], (*own.metrics, *calibration), own.benchmark.slices) for own in members]
         if suite and suite.pooled:
-            scopes.append(Scope(POOLED, name, members, (ACCURACY, ECE)))
+            pooled = [metric for metric in calibration if metric.drawn]  # each benchmark has its own temperature
+            scopes.append(Scope(POOLED, name, members, (ACCURACY, *pooled)))
     return scopes
 
 
-def _stored_figures(workspace: Workspace, scope: Scope, cells: Cells, compared: Sequence[str]) -> Mapping[str, Any]:
-    """The figures of the first checkpoint named, against the second if there is one."""
-    plan = workspace.plan
-    inputs = [
-        plan.settings.run.seed,
-        [contamination_flags(workspace, task).version for task in scope.tasks],
-        [
-            (name, plan.checkpoints[name].trained_on, [cells[task.key, name].version for task in scope.tasks])
-            for name in compared
-        ],
-    ]
-
-    def build() -> Part:
-        scored = {name: _scored(workspace, scope, cells, name) for name in compared}
-        total = sum(items(workspace, task).facts["total"] for task in scope.tasks)
-        return Part(pl.DataFrame(), asdict(_figures(scope, scored, total, plan.settings.run.seed)))
-
-    return workspace.derive("figures", [scope.benchmark, scope.suite or "", compared[0]], inputs, build).facts
-
-
-def _scored(workspace: Workspace, scope: Scope, cells: Cells, checkpoint: str) -> Scored:
-    tables = [items(workspace, task).frame for task in scope.tasks]
-    if len(tables) > 1:  # a cluster's name is unique only within its benchmark
-        tables = [table.select(cluster=f"{index} " + pl.col("cluster")) for index, table in enumerate(tables)]
-    rows = to_rows(pl.concat(tables), pl.concat(cells[task.key, checkpoint].frame for task in scope.tasks))
-    flags = [flagged for task in scope.tasks if (flagged := flagged_items(workspace, task, checkpoint)) is not None]
-    return Scored(rows, pl.concat(flags).to_numpy() if flags else None)
+def _stored_figures(
+    workspace: Workspace, scopes: Sequence[Scope], own: Evaluation, baseline: Evaluation
+) -> dict[str, Any]:
+    """By scope: its version, and the rows of each table."""
+    run, earlier = workspace.plan.settings.run, workspace.parts.read("figures", [own.checkpoint])
+    found = {}
+    for scope in (scope for scope in scopes if scope.is_in(own)):
+        sides = [own, baseline] if own is not baseline and scope.is_in(baseline) else [own]
+        version = digest(run.seed, run.coverage, [scored_version(workspace, scope.tasks, side) for side in sides])
+        if earlier and (kept := earlier.facts.get(scope.label)) and kept["version"] == version:
+            found[scope.label] = kept
+        else:
+            total = sum(items(workspace, task).facts["total"] for task in scope.tasks)
+            by_name = {side.checkpoint: scored(workspace, scope.tasks, side) for side in sides}
+            tables = vars(_figures(scope, by_name, total, run.seed))
+            rows = {table: [list(vars(row).values()) for row in tables[table]] for table in tables}
+            found[scope.label] = {"version": version, **rows}
+    if not earlier or earlier.facts != found:
+        workspace.parts.write("figures", [own.checkpoint], Part(pl.DataFrame(), found))
+    return found
 
 
-def _figures(scope: Scope, scored: Mapping[str, Scored], total: int, seed: int) -> Figures:
-    (checkpoint, own), *against = scored.items()
+def _figures(scope: Scope, sides: Mapping[str, Scored], total: int, seed: int) -> Figures:
+    (checkpoint, own), *against = sides.items()
     figures = Figures()
 
-    def fields(metric: Metric, subset: str, found: Estimate, *sides: Scored) -> dict[str, Any]:
+    def fields(metric: Metric, subset: str, found: Estimate, *compared: Scored) -> dict[str, Any]:
         return {
             "benchmark": scope.benchmark,
             "suite": scope.suite,
@@ -109,7 +125,7 @@ def _figures(scope: Scope, scored: Mapping[str, Scored], total: int, seed: int) 
             "unit": metric.unit,
             "items": len(own.rows),
             "total": total,
-            "unscored": int(np.isnan(sum(side.rows.value for side in sides)).sum()),
+            "unscored": int(np.isnan(sum(side.rows.value for side in compared)).sum()),
             **asdict(found),
         }
 
@@ -117,7 +133,7 @@ def _figures(scope: Scope, scored: Mapping[str, Scored], total: int, seed: int) 
         for subset, among in subsets(metric, own.rows, own.flagged).items():
             if found := estimate(metric, own.rows, among=among, seed=seed):
                 figures.results.append(Result(**fields(metric, subset, found, own)))
-        for name, base in against:
+        for name, base in against if metric.paired else ():
             known = [side.flagged for side in (own, base) if side.flagged is not None]
             for subset, among in subsets(metric, own.rows, np.any(known, axis=0) if known else None).items():
                 if found := difference(metric, base.rows, own.rows, among=among, seed=seed):

@@ -38,6 +38,10 @@ class Home:
         return self.root / "predictions"
 
     @property
+    def history(self) -> Path:
+        return self.root / "history"
+
+    @property
     def downloads(self) -> Path:
         return self.root / "downloads"
 

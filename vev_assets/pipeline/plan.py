@@ -1,8 +1,8 @@
 """What the settings ask for, with suites expanded and every name checked."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from vev_assets.benchmarks import built_in, starter
@@ -10,13 +10,13 @@ from vev_assets.benchmarks.base import Benchmark
 from vev_assets.benchmarks.own import own_table
 from vev_assets.core.errors import VevError, suggest
 from vev_assets.pipeline.home import Home
-from vev_assets.pipeline.settings import BenchmarkSettings, CheckpointSettings, Settings
-from vev_assets.stats.metrics import ACCURACY, ECE, Metric
+from vev_assets.pipeline.roster import NOT_IN_PARTITION_KEYS, Roster
+from vev_assets.pipeline.settings import BenchmarkSettings, CheckpointSettings, ModelSettings, Settings
+from vev_assets.stats.metrics import ACCURACY, Metric
 from vev_assets.suites import SUITES, Member, Suite
 
 POOLED = "pooled"  # stands for a benchmark's name in a suite's pooled results
-
-_NOT_IN_PARTITION_KEYS = re.compile(r"[|,\[\]\x00-\x1f]|\.\.\.|^\s*$")
+OVERALL = "overall"  # and in a verdict on all benchmarks
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,14 @@ class Task:
         return f"{self.name} ({self.suite.name})" if self.suite else self.name
 
     @property
+    def protocol(self) -> dict[str, int | None]:
+        """The settings that change what a model is asked."""
+        return {"max_side": self.max_side, "max_new_tokens": self.max_new_tokens}
+
+    @property
     def metrics(self) -> tuple[Metric, ...]:
-        metrics = {metric.name: metric for metric in (*self.benchmark.metrics, ACCURACY, ECE)}
+        """The first is the headline."""
+        metrics = {metric.name: metric for metric in (*self.benchmark.metrics, ACCURACY)}
         return tuple(metric for metric in metrics.values() if metric.name not in self.member.without)
 
 
@@ -56,12 +62,14 @@ class Task:
 class Plan:
     settings: Settings
     tasks: tuple[Task, ...]
-    checkpoints: Mapping[str, CheckpointSettings]  # the baseline first
+    roster: Roster
+    baseline: str
     corpora: Mapping[str, Path | Callable[[Path], None]]  # a folder, or what draws one
 
-    @property
-    def baseline(self) -> str:
-        return next(iter(self.checkpoints))
+    @cached_property
+    def checkpoints(self) -> dict[str, CheckpointSettings]:
+        """The baseline first."""
+        return {name: self.roster.entries[name].settings for name in (self.baseline, *self.roster.entries)}
 
     @property
     def benchmarks(self) -> dict[str, Benchmark]:
@@ -74,22 +82,23 @@ class Plan:
         return self.settings.benchmarks.get(benchmark, BenchmarkSettings())
 
 
-def make_plan(settings: Settings, home: Home) -> Plan:
+def make_plan(settings: Settings, home: Home, roster: Roster) -> Plan:
     try:
         _check_names(settings)
+        _check_factories(settings)
         names = settings.run.benchmarks or list(settings.benchmarks) or ["starter"]
         tasks = tuple(task for name in dict.fromkeys(names) for task in _tasks(name, settings))
-        return Plan(settings, tasks, _checkpoints(settings), _corpora(settings, home))
+        return Plan(settings, tasks, roster, _baseline(settings, roster), _corpora(settings, home))
     except VevError as error:
         raise VevError(f"{home.settings}: {error}") from error
 
 
 def _check_names(settings: Settings) -> None:
     for name in (*settings.benchmarks, *settings.checkpoints, *settings.corpora):
-        if _NOT_IN_PARTITION_KEYS.search(name):
+        if NOT_IN_PARTITION_KEYS.search(name):
             raise VevError(f"the name {name!r} is blank or holds one of | , [ ] ... Choose another.")
     for name, own in settings.benchmarks.items():
-        if name in SUITES or name == POOLED:
+        if name in SUITES or name in (POOLED, OVERALL):
             raise VevError(f"[benchmarks.{name}] uses a reserved name. Give a suite's settings to its benchmarks.")
         if name not in built_in() and not own.path:
             raise VevError(
@@ -118,34 +127,47 @@ def _tasks(name: str, settings: Settings) -> list[Task]:
     return tasks
 
 
-def _checkpoints(settings: Settings) -> dict[str, CheckpointSettings]:
-    checkpoints = settings.checkpoints
-    if not checkpoints:
-        raise VevError('there is no checkpoint. Add [checkpoints.base] with model = "a hub id or a folder".')
-    for name, own in checkpoints.items():
+def _model_sections(settings: Settings) -> dict[str, ModelSettings]:
+    watch = settings.watch
+    return {
+        **{f"checkpoints.{name}": own for name, own in settings.checkpoints.items()},
+        "watch": watch,
+        **{f"watch.folders: {one.path}": watch.for_checkpoint(one, one.path) for one in watch.folders},
+        **{f"watch.repos: {one.repo}": watch.for_checkpoint(one, one.repo) for one in watch.repos},
+    }
+
+
+def _check_factories(settings: Settings) -> None:
+    for section, own in _model_sections(settings).items():
         if own.options and not own.factory:
-            raise VevError(
-                f"[checkpoints.{name}] has `options`, but no `factory` to take them. Add one or remove them."
-            )
-        if own.base and own.factory:
-            raise VevError(f"[checkpoints.{name}] has a `factory`, so `base` does nothing. Pass it in `options`.")
-    baseline = settings.run.baseline or next(iter(checkpoints))
-    if baseline not in checkpoints:
-        raise VevError(f"run.baseline names {baseline!r}, which is no checkpoint. {suggest(baseline, checkpoints)}")
-    return {baseline: checkpoints[baseline], **checkpoints}
+            raise VevError(f"[{section}] has `options`, but no `factory` to take them. Add one or remove them.")
+        if own.factory and (key := "base" if own.base else own.processor and "processor"):
+            raise VevError(f"[{section}] has a `factory`, so `{key}` does nothing. Pass it in `options`.")
+
+
+def _baseline(settings: Settings, roster: Roster) -> str:
+    baseline = settings.run.baseline or next(iter(roster.entries), "")
+    if baseline in roster.entries:
+        return baseline
+    absent = [f"{name}: {why}" for name, why in (roster.waiting | roster.given_up).items() if baseline in ("", name)]
+    if absent or (not roster.entries and (settings.watch.folders or settings.watch.repos)):
+        causes = "".join(f" {cause.rstrip('.')}." for cause in (*roster.troubles, *absent))
+        raise VevError(f"[watch] has no finished checkpoint yet to be the baseline.{causes}")
+    if not roster.entries:
+        raise VevError('there is no checkpoint. Add [checkpoints.base] with model = "a hub id or a folder".')
+    raise VevError(f"run.baseline names {baseline!r}, which is no checkpoint. {suggest(baseline, roster.entries)}")
 
 
 def _corpora(settings: Settings, home: Home) -> dict[str, Path | Callable[[Path], None]]:
     corpora: dict[str, Path | Callable[[Path], None]] = {
         name: home.resolve(corpus.path) for name, corpus in settings.corpora.items()
     }
-    for checkpoint, own in settings.checkpoints.items():
+    for section, own in _model_sections(settings).items():
         for name in own.trained_on:
             if name == "starter":
                 corpora.setdefault(name, starter.draw_corpus)
             elif name not in corpora:
                 raise VevError(
-                    f"checkpoints.{checkpoint}.trained_on names {name!r}, but there is no [corpora.{name}]. "
-                    + suggest(name, corpora)
+                    f"{section}.trained_on names {name!r}, but there is no [corpora.{name}]. " + suggest(name, corpora)
                 )
     return corpora

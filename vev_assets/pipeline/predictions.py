@@ -15,6 +15,7 @@ from vev_assets.pipeline.item_table import images_of, items_of
 from vev_assets.pipeline.items import items
 from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.predictor import Predictor
+from vev_assets.pipeline.remembering import remember
 from vev_assets.pipeline.workspace import Workspace
 from vev_assets.prompts.cues import Cue, choose_cue, probes
 from vev_assets.prompts.questions import build_request
@@ -24,6 +25,7 @@ from vev_assets.store.parts import Part
 from vev_assets.store.predictions import PREDICTION_SCHEMA
 
 LOW_SHARE = 0.5
+_FAULTS_LISTED = 100
 CELL_SCHEMA = pl.Schema({"id": pl.String(), "cue": pl.String(), **PREDICTION_SCHEMA, "error": pl.String()})
 
 
@@ -42,18 +44,20 @@ def predictions(workspace: Workspace, predictor: Predictor, tasks: Sequence[Task
             parts[task.key] = part
             predictor.work += Work(requests_cached=len(part.frame))
         else:
-            stale[task.key] = (task, table.frame, facts, inputs, _requests(task, table.frame, cues))
+            stale[task.key] = (task, table.frame, facts, inputs, _requests(workspace, task, cues))
 
     outcomes = iter(predictor.answer([request for *_, requests in stale.values() for request in requests]))
     for task, frame, facts, inputs, requests in stale.values():
         cell = _tabulate(frame["id"], requests, [next(outcomes) for _ in requests])
-        failures = [
-            Failure(f"{predictor.checkpoint} on {task.label}", f"{origin}: {error}")
-            for origin, error in zip(frame["origin"], cell["error"], strict=True)
-            if error
-        ]
+        faults = frame.select("origin", error=cell["error"]).drop_nulls()
+        subject = f"{predictor.checkpoint} on {task.label}"
+        failures = [Failure(subject, f"{origin}: {error}") for origin, error in faults.head(_FAULTS_LISTED).rows()]
+        if len(faults) > _FAULTS_LISTED:
+            more = f"{len(faults) - _FAULTS_LISTED:,} more requests failed: see `error` in predictions.jsonl."
+            failures.append(Failure(subject, more))
         part = Part(cell, facts | _summary(cell), failures)
         parts[task.key] = workspace.keep("predictions", [*task.key, predictor.checkpoint], inputs, part)
+    remember(workspace, predictor.checkpoint, tasks, {kind.value: asdict(cue) for kind, cue in cues.items()})
     return parts
 
 
@@ -63,13 +67,20 @@ def _closed_kinds(table: Part) -> list[Kind]:
 
 def _cues(workspace: Workspace, predictor: Predictor, kinds: Collection[Kind]) -> dict[Kind, Cue]:
     baseline, own = workspace.plan.baseline, workspace.plan.checkpoints[predictor.checkpoint]
+    if predictor.entry.kept and (record := predictor.entry.record):
+        return {kind: Cue(**record.cues[kind]) for kind in kinds if kind in record.cues} | {
+            kind: Cue("", "never asked") for kind in kinds if kind not in record.cues
+        }
     cues = {kind: Cue(text, "set in vev.toml") for kind in kinds if (text := getattr(own.cue, kind)) is not None}
     open_kinds = sorted(set(kinds) - set(cues))
     if own.factory:  # an answer head has no opening words, and may know no class of the probes
         return cues | dict.fromkeys(open_kinds, Cue("", "a factory is not probed"))
     preferred: Mapping[Kind, Cue] = {}
     if open_kinds and predictor.checkpoint != baseline:
-        with suppress(VevError), closing(Predictor(workspace, baseline)) as base:  # it is reported in its own turn
+        with (
+            suppress(VevError, OSError),
+            closing(Predictor(workspace, baseline)) as base,
+        ):  # it is reported in its own turn
             preferred = _cues(workspace, base, open_kinds)
     images = ImageStore(workspace.home.cache("images"))
 
@@ -86,18 +97,24 @@ def _cues(workspace: Workspace, predictor: Predictor, kinds: Collection[Kind]) -
     return cues | {kind: probe(kind) for kind in open_kinds}
 
 
-def _requests(task: Task, table: pl.DataFrame, cues: Mapping[Kind, Cue]) -> list[Request]:
-    return [
-        build_request(
-            item.prompt,
-            images,
-            item.candidates,
-            max_side=task.max_side,
-            cue=cues[item.kind].text if item.candidates else "",
-            max_new_tokens=task.max_new_tokens,
-        )
-        for item, images in zip(items_of(table), images_of(table), strict=True)
-    ]
+def _requests(workspace: Workspace, task: Task, cues: Mapping[Kind, Cue]) -> list[Request]:
+    """Most checkpoints have the same cues, and so the same requests."""
+
+    def build() -> list[Request]:
+        table = items(workspace, task).frame
+        return [
+            build_request(
+                item.prompt,
+                images,
+                item.candidates,
+                max_side=task.max_side,
+                cue=cues[item.kind].text if item.candidates else "",
+                max_new_tokens=task.max_new_tokens,
+            )
+            for item, images in zip(items_of(table), images_of(table), strict=True)
+        ]
+
+    return workspace.once(("requests", task.key, *sorted((kind, cue.text) for kind, cue in cues.items())), build)
 
 
 def _tabulate(ids: Iterable[str], requests: Sequence[Request], outcomes: Sequence[Outcome]) -> pl.DataFrame:

@@ -1,94 +1,101 @@
 """The `report` step: gather the figures and their provenance, and write the files."""
 
 import importlib.metadata
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
-
-import polars as pl
 
 import vev_assets
 from vev_assets.contamination.average_hash import RULE
+from vev_assets.core.hashing import digest
 from vev_assets.pipeline.cautions import cautions
-from vev_assets.pipeline.contamination import contamination_flags, flagged_items, is_checked, usable_indexes
+from vev_assets.pipeline.contamination import contamination_flags, is_checked, usable_indexes
 from vev_assets.pipeline.estimates import all_figures
-from vev_assets.pipeline.item_table import items_of
+from vev_assets.pipeline.evaluation import Evaluation, evaluate
+from vev_assets.pipeline.item_lines import write_item_lines
 from vev_assets.pipeline.items import items
+from vev_assets.pipeline.preparation import prepare
 from vev_assets.pipeline.publish import publish
 from vev_assets.pipeline.raw import raw_benchmark
-from vev_assets.pipeline.run import Evaluation, prepare
+from vev_assets.pipeline.verdicts import LEAST_COVERAGE, all_comparisons
 from vev_assets.pipeline.workspace import Workspace
-from vev_assets.report.contents import FIGURE_TABLES, Report, Work, figure_frame
+from vev_assets.report.contents import REPORT_SCHEMAS, Report, Work
 from vev_assets.report.files import write_files
-from vev_assets.scoring.logits import probabilities
 from vev_assets.stats.bootstrap import DRAWS
+from vev_assets.stats.calibration import ECE_BINS
 from vev_assets.stats.intervals import LEVEL
-from vev_assets.stats.metrics import ECE_BINS
+from vev_assets.stats.permutation import SWAPS
+from vev_assets.stats.probabilities import FOLDS
+from vev_assets.stats.verdict import POWER
 from vev_assets.store.parts import Part
 
 
-def write_report(workspace: Workspace, evaluations: Sequence[Evaluation]) -> Report:
-    plan, prepared = workspace.plan, prepare(workspace)
-    evaluations = sorted(evaluations, key=lambda evaluation: list(plan.checkpoints).index(evaluation.checkpoint))
-    cells = {(key, done.checkpoint): part for done in evaluations for key, part in done.scores.items()}
+def write_report(workspace: Workspace, evaluated: Sequence[Evaluation]) -> Report:
+    """Checkpoints that were not evaluated in this run are taken as they are stored."""
+    workspace.loader.release()
+    workspace.replan()
+    plan, prepared, given = workspace.plan, prepare(workspace), {done.checkpoint: done for done in evaluated}
+    evaluations = {name: given.get(name) or evaluate(workspace, name) for name in plan.checkpoints}
+    figures, version = all_figures(workspace, evaluations)
+    newest = [*plan.roster.newest_first(), *reversed(plan.checkpoints)]
     report = Report(
         baseline=plan.baseline,
-        figures=all_figures(workspace, cells),
-        work=sum((done.work for done in evaluations), Work()),
+        newest=list(dict.fromkeys(name for name in newest if evaluations[name].cells)),
+        figures=figures,
+        comparisons=list(all_comparisons(workspace, evaluations)),
+        work=sum((done.work for done in (given | evaluations).values()), Work()),
         notices=list(dict.fromkeys(task.benchmark.notice for task in plan.tasks if task.benchmark.notice)),
-        warnings=cautions(workspace, evaluations),
-        failures=[*prepared.failures, *(failure for done in evaluations for failure in done.failures)],
+        warnings=cautions(workspace, list(evaluations.values())),
+        failures=[*prepared.failures, *(one for done in (given | evaluations).values() for one in done.failures)],
         benchmarks=[
             {"benchmark": task.name, "suite": task.suite_name, "max_side": task.max_side}
             | {"source": raw_benchmark(workspace, task.name).facts, **items(workspace, task).facts}
             for task in prepared.tasks
         ],
-        runs=[
-            {"benchmark": task.name, "suite": task.suite_name, "checkpoint": done.checkpoint}
-            | {**done.predictions[task.key].facts, "unparsed": done.scores[task.key].facts["unparsed"]}
-            | {"contamination_checked": is_checked(workspace, done.checkpoint)}
-            for done in evaluations
-            for task in prepared.tasks
-            if task.key in done.scores
-        ],
-        method={
-            "level": LEVEL,
-            "draws": DRAWS,
-            "seed": plan.settings.run.seed,
-            "ece_bins": ECE_BINS,
-            "contamination_rule": RULE,
-            "versions": {"vev": vev_assets.__version__}
-            | {name: importlib.metadata.version(name) for name in ("torch", "transformers")},
-        },
+        runs=[run for done in evaluations.values() for run in _runs(workspace, done)],
+        method=_method(workspace),
     )
-    write_files(workspace.home.reports, report, _item_rows(workspace, evaluations), _contamination(workspace))
-
-    for name in FIGURE_TABLES:
-        workspace.parts.write(name, (), Part(figure_frame(name, asdict(report.figures)[name])))
+    tables = {
+        name: workspace.derive_anew(name, (), digest(version, report.verdict_rows), partial(_table, report, name)).frame
+        for name in REPORT_SCHEMAS
+    }
+    write_item_lines(workspace, evaluations.values())
     current = {(), *((corpus,) for corpus in prepared.corpora), *(task.key for task in prepared.tasks)}
-    current |= {(*key, checkpoint) for key, checkpoint in cells}
-    publish(workspace, lambda key: tuple(key) in current)
+    current |= {tuple(cell.key) for done in evaluations.values() for cell in done.cells.values()}
+    publish(workspace, current.__contains__)
+    write_files(workspace.home.reports, report, tables, _contamination(workspace))
     return report
 
 
-def _item_rows(workspace: Workspace, evaluations: Sequence[Evaluation]) -> Iterator[dict[str, Any]]:
-    for done in evaluations:
-        for task in (task for task in prepare(workspace).tasks if task.key in done.scores):
-            table = done.predictions[task.key].frame.hstack(done.scores[task.key].frame.drop("id"))
-            flagged = flagged_items(workspace, task, done.checkpoint)
-            table = table.with_columns(flagged=pl.lit(None) if flagged is None else flagged)
-            for item, row in zip(items_of(items(workspace, task).frame), table.iter_rows(named=True), strict=True):
-                yield {
-                    "benchmark": task.name,
-                    "suite": task.suite_name,
-                    "checkpoint": done.checkpoint,
-                    "id": item.id,
-                    "kind": item.kind,
-                    "answer": item.answer,
-                    "candidates": item.candidates,
-                    "probabilities": row["logits"] and probabilities(row["logits"]),
-                    **row,
-                }
+def _table(report: Report, name: str) -> Part:
+    return Part(report.frame(name))
+
+
+def _runs(workspace: Workspace, done: Evaluation) -> list[dict[str, Any]]:
+    entry = workspace.plan.roster.entries[done.checkpoint]
+    about = {"step": entry.step, "kept": entry.kept, "contamination_checked": is_checked(workspace, done.checkpoint)}
+    return [
+        {"benchmark": benchmark, "suite": suite or None, "checkpoint": done.checkpoint, **cell.facts, **about}
+        for (benchmark, suite), cell in done.cells.items()
+    ]
+
+
+def _method(workspace: Workspace) -> dict[str, Any]:
+    run = workspace.plan.settings.run
+    return {
+        "level": LEVEL,
+        "draws": DRAWS,
+        "swaps": SWAPS,
+        "power": POWER,
+        "least_coverage": LEAST_COVERAGE,
+        "seed": run.seed,
+        "ece_bins": ECE_BINS,
+        "coverage": run.coverage,
+        "folds": FOLDS,
+        "contamination_rule": RULE,
+        "versions": {"vev": vev_assets.__version__}
+        | {name: importlib.metadata.version(name) for name in ("torch", "transformers")},
+    }
 
 
 def _contamination(workspace: Workspace) -> dict[str, Any]:

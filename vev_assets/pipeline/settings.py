@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
 from vev_assets.core.errors import VevError, excerpt, suggest
@@ -29,6 +29,7 @@ class RunSettings(Section):
     batch_size: Count | None = None
     batch_tokens: Count | None = None
     max_new_tokens: Count = 32
+    coverage: Annotated[float, Field(gt=0, le=1)] = 0.8
 
 
 class BenchmarkSettings(Section):
@@ -45,10 +46,11 @@ class CueSettings(Section):
     noul: str | None = None
 
 
-class CheckpointSettings(Section):
-    model: Text
-    revision: Text | None = None
+class ModelSettings(Section):
+    """How a checkpoint is run and judged, whether it is listed or watched."""
+
     base: Text | None = None
+    processor: Text | None = None
     factory: Text | None = None
     options: dict[str, Any] = {}
     trained_on: list[str] = []
@@ -61,6 +63,43 @@ class CheckpointSettings(Section):
     @classmethod
     def _one_cue_for_both_kinds(cls, cue: object) -> object:
         return {"choice": cue, "noul": cue} if isinstance(cue, str) else cue
+
+
+class CheckpointSettings(ModelSettings):
+    model: Text
+    revision: Text | None = None
+
+
+class WatchedFolder(ModelSettings):
+    path: Text
+
+
+class WatchedRepo(ModelSettings):
+    repo: Text
+    revision: Text | None = None
+
+
+class WatchSettings(ModelSettings):
+    folders: list[WatchedFolder] = []
+    repos: list[WatchedRepo] = []
+    settle_seconds: Annotated[float, Field(ge=0, le=3600)] = 5
+    hub_minutes: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 5
+
+    @field_validator("folders", "repos", mode="before")
+    @classmethod
+    def _a_name_alone(cls, sources: object, about: ValidationInfo) -> object:
+        key, listed = (
+            "path" if about.field_name == "folders" else "repo",
+            [sources] if isinstance(sources, str) else sources,
+        )
+        return [{key: one} if isinstance(one, str) else one for one in listed] if isinstance(listed, list) else listed
+
+    def for_checkpoint(self, source: ModelSettings, model: str, revision: str | None = None) -> CheckpointSettings:
+        """What its folder or repository does not set comes from [watch] itself."""
+        chosen = {
+            key: getattr(source if key in source.model_fields_set else self, key) for key in ModelSettings.model_fields
+        }
+        return CheckpointSettings(model=model, revision=revision, **chosen)
 
 
 class CorpusSettings(Section):
@@ -78,6 +117,7 @@ class Settings(Section):
     benchmarks: dict[str, BenchmarkSettings] = {}
     checkpoints: dict[str, CheckpointSettings] = {}
     corpora: dict[str, CorpusSettings] = {}
+    watch: WatchSettings = WatchSettings()
     cache: CacheSettings = CacheSettings()
 
 
@@ -109,8 +149,6 @@ def _explain(fault: ErrorDetails) -> str:
     if fault["type"] == "extra_forbidden":
         if len(where) == 1 and name in RunSettings.model_fields:
             return f"`{name}` belongs under [run]."
-        if name == "watch":
-            return "watched folders are not supported. List each checkpoint under [checkpoints.NAME]."
         if where[0] == "checkpoints" and isinstance(fault["input"], dict) and "model" in fault["input"]:
             return f'a name with a dot needs quotes: [checkpoints."{".".join(where[1:])}"].'
         return f"`{name}` is not a setting. {suggest(where[-1], _section_at(where[:-1]).model_fields)}"
@@ -121,5 +159,5 @@ def _explain(fault: ErrorDetails) -> str:
 def _section_at(steps: list[str]) -> type[Section]:
     section: Any = Settings
     for step in steps:
-        section = get_args(section)[1] if get_args(section) else section.model_fields[step].annotation
+        section = get_args(section)[-1] if get_args(section) else section.model_fields[step].annotation
     return section  # type: ignore[no-any-return]

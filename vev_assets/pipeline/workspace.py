@@ -13,10 +13,17 @@ from vev_assets.core.hashing import digest, digest_bytes
 from vev_assets.models.loader import Loader
 from vev_assets.pipeline.home import Home
 from vev_assets.pipeline.plan import Plan, make_plan
-from vev_assets.pipeline.settings import load_settings
+from vev_assets.pipeline.roster import make_roster
+from vev_assets.pipeline.settings import Settings, load_settings
+from vev_assets.pipeline.watching import Series, look
+from vev_assets.store.history import History
 from vev_assets.store.parts import Part, PartStore
 
 T = TypeVar("T")
+
+
+class Stale(VevError):  # noqa: N818
+    """A table would have to be built."""
 
 
 @dataclass
@@ -24,11 +31,33 @@ class Workspace:
     home: Home
     say: Callable[[str], None] = lambda message: None
     loader: Loader = field(default_factory=Loader)
+    unattended: bool = False  # the sensor started the run
+    looking_only: bool = False  # nothing is built or downloaded: what is stale raises `Stale`
+    ended_by: VevError | None = field(default=None, init=False)
     _done: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def plan(self) -> Plan:
-        return make_plan(load_settings(self.home.settings), self.home)
+        settings, watched = self._sighted
+        roster = make_roster(settings, self.home, watched)
+        if self.unattended:  # one new checkpoint a run, so that its verdict never waits for a backlog
+            for name in self.once("backlog", lambda: _backlog(make_plan(settings, self.home, roster))):
+                roster.waiting[name] = "a newer one goes first"
+                roster.entries.pop(name, None)
+        return make_plan(settings, self.home, roster)
+
+    def replan(self) -> None:
+        """Only evaluating a folder whose files were touched shows whether they are a new save, or the old one."""
+        vars(self).pop("plan", None)
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.home.history)
+
+    @cached_property
+    def _sighted(self) -> tuple[Settings, list[Series]]:
+        settings = load_settings(self.home.settings)
+        return settings, look(settings, self.home, self.history.records(), wait=not self.looking_only)
 
     @cached_property
     def parts(self) -> PartStore:
@@ -57,10 +86,27 @@ class Workspace:
         return self.parts.write(table, key, replace(part, version=_version(inputs, part, part.watched.values())))
 
     def derive(self, table: str, key: Sequence[str], inputs: object, build: Callable[[], Part]) -> Part:
-        return self.once(
-            (table, *key, digest(inputs)),
-            lambda: self.fresh(table, key, inputs) or self.keep(table, key, inputs, build()),
-        )
+        return self.once((table, *key, digest(inputs)), lambda: self.derive_anew(table, key, inputs, build))
+
+    def derive_anew(self, table: str, key: Sequence[str], inputs: object, build: Callable[[], Part]) -> Part:
+        """As `derive`, for the parts of which there are too many to keep in memory."""
+        if part := self.fresh(table, key, inputs):
+            return part
+        if self.looking_only:
+            raise Stale(f"{table} of {' '.join(key).strip()} is not up to date")
+        return self.keep(table, key, inputs, build())
+
+    def stored(self, table: str, key: Sequence[str], version: str) -> Part:
+        part = self.parts.read(table, key)
+        if not part or part.version != version:
+            raise VevError(f"{self.parts.path(table, key)} changed during the run. Run again.")
+        return part
+
+
+def _backlog(plan: Plan) -> list[str]:
+    roster = plan.roster
+    new = [name for name in roster.newest_first() if roster.entries[name].is_new and name != plan.baseline]
+    return sorted(new, key=lambda name: bool(roster.entries[name].setback))[1:]
 
 
 def _version(inputs: object, part: Part, signatures: Iterable[str]) -> str:

@@ -1,7 +1,9 @@
 """What a report holds. The field names here are those of report.json."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, field, fields
+from functools import cached_property
+from types import UnionType
 from typing import Any, get_args
 
 import polars as pl
@@ -62,20 +64,68 @@ class Figures:
     slices: list[Slice] = field(default_factory=list)
 
 
-FIGURE_TABLES: dict[str, type[Result]] = {"results": Result, "differences": Difference, "slices": Slice}
+@dataclass(frozen=True)
+class Verdict:
+    benchmark: str  # or "overall"
+    suite: str | None
+    metric: str | None = None
+    unit: str | None = None
+    verdict: str | None = None  # better, worse or unclear; with none, see `reason`
+    reason: str | None = None
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None  # a benchmark's is after Holm's correction
+    detectable: float | None = None
+    n: int | None = None
+    fixed: int | None = None
+    broken: int | None = None
+    flagged: int = 0  # items left out as flagged for either checkpoint
+    unscored: int = 0  # and as not scored for both
+    notes: list[str] = field(default_factory=list)
 
 
-def figure_frame(table: str, rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
-    schema: dict[str, Any] = {
-        column.name: (get_args(column.type) or [column.type])[0] for column in fields(FIGURE_TABLES[table])
+@dataclass(frozen=True)
+class Comparison:
+    checkpoint: str
+    against: str
+    is_previous: bool
+    is_baseline: bool
+    verdicts: Sequence[Verdict]  # the overall one first
+
+    @property
+    def overall(self) -> Verdict:
+        return self.verdicts[0]
+
+    @property
+    def sides(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "verdicts"}
+
+    def to_json(self) -> dict[str, Any]:
+        overall = {name: value for name, value in vars(self.overall).items() if name not in ("benchmark", "suite")}
+        return {"format": FORMAT, **self.sides, **overall, "benchmarks": list(map(vars, self.verdicts[1:]))}
+
+
+def _schema(row_type: Any) -> pl.Schema:
+    types: dict[str, Any] = {
+        own.name: get_args(own.type)[0] if isinstance(own.type, UnionType) else own.type for own in fields(row_type)
     }
-    return pl.DataFrame(rows, schema=schema)
+    return pl.DataFrame(schema=types).schema
+
+
+FIGURE_TABLES: dict[str, type[Result]] = {"results": Result, "differences": Difference, "slices": Slice}
+_SIDES = {"checkpoint": pl.String(), "against": pl.String(), "is_previous": pl.Boolean(), "is_baseline": pl.Boolean()}
+REPORT_SCHEMAS = {name: _schema(row_type) for name, row_type in FIGURE_TABLES.items()} | {
+    "verdicts": pl.Schema({**_SIDES, **_schema(Verdict)})
+}
 
 
 @dataclass(frozen=True)
 class Report:
     baseline: str
+    newest: list[str]  # the checkpoints that have results, from the newest
     figures: Figures
+    comparisons: list[Comparison]
     work: Work
     notices: list[str]
     warnings: list[str]
@@ -84,6 +134,20 @@ class Report:
     runs: list[dict[str, Any]]  # by benchmark and checkpoint: fingerprint, cues, share, image tokens
     method: dict[str, Any]
 
-    def to_json(self) -> dict[str, Any]:
-        rest = asdict(self)
-        return {"format": FORMAT, **rest.pop("figures"), **rest}
+    @cached_property
+    def verdict_rows(self) -> list[dict[str, Any]]:
+        return [one.sides | vars(verdict) for one in self.comparisons for verdict in one.verdicts]
+
+    @property
+    def on_the_newest(self) -> list[Comparison]:
+        newest = next((name for name in self.newest if name != self.baseline), None)
+        return [one for one in self.comparisons if one.checkpoint == newest]
+
+    def frame(self, table: str) -> pl.DataFrame:
+        rows = self.verdict_rows if table == "verdicts" else list(map(vars, getattr(self.figures, table)))
+        return pl.DataFrame(rows, schema=REPORT_SCHEMAS[table])
+
+    def besides_the_tables(self) -> dict[str, Any]:
+        plain = ("baseline", "newest", "notices", "warnings", "benchmarks", "runs", "method")
+        work, failures = asdict(self.work), list(map(asdict, self.failures))
+        return {"format": FORMAT, "work": work, "failures": failures, **{name: getattr(self, name) for name in plain}}

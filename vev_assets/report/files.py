@@ -1,31 +1,54 @@
 """The files in reports/."""
 
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vev_assets.core.files import replacing
+import polars as pl
+
+from vev_assets.core.files import remove_leftovers, write_whole
 from vev_assets.report.blocks import as_markdown
 from vev_assets.report.contents import FORMAT, Report
 from vev_assets.report.page import page
 
-FILES = ("report.md", "report.json", "predictions.jsonl", "contamination.json")
+ITEM_LINES = "predictions.jsonl"
+FILES = ("report.md", "report.json", ITEM_LINES, "contamination.json")
 
 
-def write_files(
-    folder: Path, report: Report, items: Iterable[Mapping[str, Any]], contamination: Mapping[str, Any]
-) -> None:
-    contents: tuple[Iterable[str], ...] = (
-        [as_markdown(page(report))],
-        [_json(report.to_json(), indent=1)],
-        (_json({"format": FORMAT, **item}) for item in items),
-        [_json({"format": FORMAT, **contamination}, indent=1)],
-    )
-    for name, pieces in zip(FILES, contents, strict=True):
-        with replacing(folder / name) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(pieces)
+def write_files(folder: Path, report: Report, tables: Mapping[str, pl.DataFrame], flags: Mapping[str, Any]) -> None:
+    """All but the item lines. report.json comes last, so that whoever waits for it finds the rest there too."""
+    members = [_member(name, value) for name, value in report.besides_the_tables().items()]
+    members += [_list(name, json_lines(table).splitlines()) for name, table in tables.items()]
+    contents = {
+        "contamination.json": _object([_member(name, value) for name, value in {"format": FORMAT, **flags}.items()]),
+        "report.md": as_markdown(page(report)).encode(errors="backslashreplace"),
+        "report.json": _object(members),
+    }
+    for name, data in contents.items():
+        remove_leftovers(folder / name)
+        write_whole(folder / name, data)
 
 
-def _json(value: object, indent: int | None = None) -> str:
-    return json.dumps(value, indent=indent, allow_nan=False) + "\n"
+def json_lines(frame: pl.DataFrame) -> bytes:
+    """In ASCII, so that no reader's choice of encoding or of line ends can spoil them."""
+    text = frame.write_ndjson()
+    if not text.isascii():
+        text = re.sub(r"[^\x00-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
+    return text.encode()
+
+
+def _object(members: list[bytes]) -> bytes:
+    return b"{\n" + b",\n".join(members) + b"\n}\n"
+
+
+def _member(name: str, value: object) -> bytes:
+    if isinstance(value, list):
+        return _list(name, [json.dumps(row, allow_nan=False).encode() for row in value])
+    return f' "{name}": {json.dumps(value, allow_nan=False)}'.encode()
+
+
+def _list(name: str, rows: list[bytes]) -> bytes:
+    """A row to a line."""
+    return f' "{name}": ['.encode() + (b"\n  " + b",\n  ".join(rows) + b"\n ]" if rows else b"]")

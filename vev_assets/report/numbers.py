@@ -1,7 +1,9 @@
-"""How figures are written: fractions in percent, points as they are."""
+"""How figures are written: fractions in percent, points and plain numbers as they are."""
 
 
 def number(value: float, unit: str, *, signed: bool = False) -> str:
+    if unit == "number":
+        return format(value, "+z.3f" if signed else "z.3f")
     return format(value if unit == "points" else 100 * value, "+z.1f" if signed else "z.1f")
 
 

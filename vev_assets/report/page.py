@@ -1,36 +1,103 @@
 """The report as a person reads it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from vev_assets.report import verdicts
 from vev_assets.report.blocks import Block, Bullets, Heading, Table
-from vev_assets.report.contents import Report, Result
+from vev_assets.report.contents import Comparison, Figures, Report, Result
 from vev_assets.report.numbers import n_of, with_interval
 
-_MAIN = ("accuracy", "ece")
+_CALIBRATION = {
+    "ece": "ECE",
+    "brier": "Brier",
+    "log_loss": "log loss",
+    "accuracy_at_coverage": "accuracy at coverage",
+    "temperature": "temperature",
+    "scaled_ece": "ECE when scaled",
+}
 _SUBSETS = ("all", "clean", "flagged")
+_IN_A_SUMMARY, _ON_A_PAGE = 4, 8  # checkpoints whose figures are shown, besides the baseline
 
 
 def summary(report: Report) -> list[Block]:
-    """The tables, and what should shake one's trust in them."""
-    blocks: list[Block] = [*report.notices]
-    for suite in dict.fromkeys(result.suite for result in report.figures.results):
-        blocks += _suite(report, suite)
-    if report.warnings:
-        blocks += [Heading("Warnings"), Bullets(report.warnings)]
-    return blocks
+    """The tables, what should shake one's trust in them, and a line on each of the newest checkpoints."""
+    shown = _newest(report, _IN_A_SUMMARY)
+    by_checkpoint: dict[str, list[Comparison]] = {}
+    for one in shown.comparisons:
+        by_checkpoint.setdefault(one.checkpoint, []).append(one)
+    lines = [verdicts.line(by_checkpoint[name]) for name in reversed(report.newest) if name in by_checkpoint]
+    last: list[Block] = [Heading("Verdicts"), Bullets(lines)] if lines else []
+    return [*_tables(shown, report), *last]
 
 
 def page(report: Report) -> list[Block]:
+    shown = _newest(report, _ON_A_PAGE)
     failures: list[Block] = [Heading("Failures"), Bullets([str(failure) for failure in report.failures])]
     return [
         Heading("vev report", 1),
         *([f"This run is incomplete: see its {len(report.failures):,} failures below."] if report.failures else []),
-        *summary(report),
+        *_verdicts(report),
+        *_tables(shown, report),
         *(failures if report.failures else []),
-        *_slices(report),
-        *_provenance(report),
+        *_calibration(shown),
+        *_slices(shown),
+        *_provenance(shown),
     ]
+
+
+def _newest(report: Report, count: int) -> Report:
+    names = {report.baseline, *[name for name in report.newest if name != report.baseline][:count]}
+    tables = {table: [row for row in rows if row.checkpoint in names] for table, rows in vars(report.figures).items()}
+    return replace(
+        report,
+        newest=[name for name in report.newest if name in names],
+        figures=Figures(**tables),
+        comparisons=[one for one in report.comparisons if one.checkpoint in names],
+        runs=[run for run in report.runs if run["checkpoint"] in names],
+    )
+
+
+def _verdicts(report: Report) -> Iterator[Block]:
+    if newest := report.on_the_newest:
+        yield verdicts.line(newest)
+        yield Heading("Verdicts")
+        yield (
+            "On the items that are scored for both and flagged for neither. Overall is the mean of the benchmarks' "
+            f"rates, in percent. Detectable is the true difference found {report.method['power']:.0%} of the time."
+        )
+        for one in newest:
+            yield Heading(f"{one.checkpoint} against {one.against}", 3)
+            yield from verdicts.details(one)
+    if len(report.comparisons) > len(newest):
+        yield Heading("Every checkpoint, overall", 3)
+        yield verdicts.overview(report.comparisons)
+
+
+def _tables(shown: Report, whole: Report) -> Iterator[Block]:
+    yield from shown.notices
+    if len(shown.newest) < len(whole.newest):
+        yield f"The tables show {len(shown.newest)} of {len(whole.newest):,} checkpoints. report.json has all."
+    for suite in dict.fromkeys(result.suite for result in shown.figures.results):
+        yield from _suite(shown, suite)
+    if shown.warnings:
+        yield from (Heading("Warnings"), Bullets(shown.warnings))
+
+
+def _calibration(report: Report) -> Iterator[Block]:
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for result in report.figures.results:
+        if result.subset == "all" and result.metric in _CALIBRATION:
+            rows.setdefault((_label(vars(result)), result.checkpoint), {})[result.metric] = _cell(result)
+    if rows:
+        yield Heading("Calibration")
+        yield (
+            f"On all items. Coverage is the most confident {report.method['coverage']:.0%} of them. Each item is "
+            f"scaled by a temperature fitted on the other {report.method['folds'] - 1} folds."
+        )
+        cells = [[*key, *(own.get(metric, "") for metric in _CALIBRATION)] for key, own in rows.items()]
+        yield Table(["benchmark", "checkpoint", *_CALIBRATION.values()], cells)
 
 
 def _suite(report: Report, suite: str | None) -> Iterator[Block]:
@@ -54,7 +121,7 @@ def _suite(report: Report, suite: str | None) -> Iterator[Block]:
             start = [_benchmark(result), result.checkpoint, f"{result.n:,}"]
             if result.metric == "accuracy":
                 main.append([*start, _cell(result), *change(key), _cell(results.get((*key[:-1], "ece")))])
-            elif result.metric not in _MAIN:
+            elif result.metric not in _CALIBRATION:
                 official.append([*start, result.metric, _cell(result), *change(key)])
         if main:
             yield Heading(f"{subset.capitalize()} items", 3)
@@ -110,6 +177,7 @@ def _provenance(report: Report) -> Iterator[Block]:
     yield Bullets(
         [
             f"Intervals: {method['draws']:,} bootstrap draws of whole clusters, seed {method['seed']}.",
+            f"Verdicts: {method['swaps']:,} swaps of whole clusters, with Holm's correction across benchmarks.",
             f"Flagged: {method['contamination_rule']} of an image that the checkpoint was trained on.",
             f"This run: {work.model_loads} model loads, {work.requests_run:,} requests run in "
             f"{work.inference_seconds:,.0f} s, {work.requests_cached:,} from the cache; "

@@ -34,6 +34,18 @@ def cached(dataset: HubDataset, cache: Path) -> Path | None:
     return Path(folder)
 
 
+def head(repo: str, revision: str | None) -> str:
+    """The commit that a model's branch or tag stands at."""
+    from huggingface_hub import HfApi, errors
+
+    try:
+        return str(HfApi().model_info(repo, revision=revision, timeout=10).sha)
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
+        raise VevError("it is not on the hub. Check the spelling; if it is private, run `hf auth login`") from error
+    except Exception as error:
+        raise VevError(f"the hub cannot be asked ({describe(error)})") from error
+
+
 def download(
     repo: str,
     kind: Literal["model", "dataset"],
@@ -42,6 +54,7 @@ def download(
     *,
     skip: Sequence[str] = (),
     cache: Path | None = None,
+    offline: bool = False,
 ) -> Path:
     """The folder of a snapshot, whose name is the resolved revision.
 
@@ -59,6 +72,7 @@ def download(
             allow_patterns=list(files),
             ignore_patterns=list(skip),
             cache_dir=cache,
+            local_files_only=offline,
         )
     except Exception as error:
         causes = [error, error.__cause__]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,8 @@ from vev_assets.stats.metrics import Metric
 from vev_assets.stats.rows import Floats, Mask, Rows
 
 DRAWS = 2000
-_WEIGHTS_AT_ONCE = 4_000_000
+WEIGHTS_AT_ONCE = 500_000
+_WEIGHTS_KEPT = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -66,28 +67,42 @@ def with_their_groups(metric: Metric, rows: Rows, chosen: Mask) -> Mask:
     return np.isin(groups, groups[chosen])
 
 
+def resample(statistic: Callable[[Floats], Floats], rows: Rows, seed: int, draws: int = DRAWS) -> Floats:
+    """The statistic under each draw of the rows' clusters."""
+    cluster = np.unique(rows.cluster, return_inverse=True)[1]
+    small = len(cluster) * draws <= _WEIGHTS_KEPT
+    weights = _kept_draws(cluster.tobytes(), seed, draws) if small else _draw(cluster, seed, draws)
+    return np.concatenate([statistic(some) for some in weights])
+
+
 def _estimate(
     metric: Metric, rows: Rows, statistic: Callable[[Floats], Floats], seed: int, draws: int, *, of_terms: bool = False
 ) -> Estimate | None:
     if not len(rows):
         return None
-    observed = statistic(np.ones((1, len(rows))))[0]
-    names, cluster = np.unique(rows.cluster, return_inverse=True)
+    observed, clusters = statistic(np.ones((1, len(rows))))[0], len(np.unique(rows.cluster))
     low = high = None
-    if draws and len(names) > 1:
-        drawn = np.concatenate([statistic(weights) for weights in _draw(cluster, len(names), seed, draws)])
+    if draws and metric.drawn and clusters > 1:
+        drawn = resample(statistic, rows, seed, draws)
         low, high = (
-            absolute_sum_interval(observed, drawn, len(names)) if of_terms else percentile_interval(drawn, len(names))
+            absolute_sum_interval(observed, drawn, clusters) if of_terms else percentile_interval(drawn, clusters)
         )
     value = float(np.abs(observed).sum() if of_terms else observed)
-    return Estimate(value, low, high, len(rows), len(names), metric.caveat(rows) if metric.caveat else None)
+    return Estimate(value, low, high, len(rows), clusters, metric.caveat(rows) if metric.caveat else None)
 
 
-def _draw(cluster: NDArray[np.intp], count: int, seed: int, draws: int) -> Iterator[Floats]:
+@lru_cache(maxsize=3)
+def _kept_draws(cluster: bytes, seed: int, draws: int) -> list[Floats]:
+    """Drawing costs more than most metrics, and they all take the same draws of all, clean and flagged rows."""
+    return list(_draw(np.frombuffer(cluster, np.intp), seed, draws))
+
+
+def _draw(cluster: NDArray[np.intp], seed: int, draws: int) -> Iterator[Floats]:
     """Row weights, some draws at a time: how often each row's cluster was drawn."""
-    random = np.random.default_rng(seed)
-    step = max(1, _WEIGHTS_AT_ONCE // len(cluster))
+    random, count = np.random.default_rng(seed), cluster.max() + 1
+    step = max(1, WEIGHTS_AT_ONCE // len(cluster))
     for done in range(0, draws, step):
         size = min(step, draws - done)
         picks = random.integers(count, size=(size, count)) + np.arange(size)[:, None] * count
-        yield np.bincount(picks.ravel(), minlength=size * count).reshape(size, count).astype(np.float64)[:, cluster]
+        counts = np.bincount(picks.ravel(), minlength=size * count).reshape(size, count)
+        yield counts.astype(np.float64).take(cluster, axis=1)

@@ -12,10 +12,9 @@ import numpy as np
 
 from vev_assets.stats.rows import Floats, Labels, Mask, Rows
 
-ECE_BINS = 15
-
 Statistic = Callable[[Rows, Floats], Floats]
-Unit = Literal["rate", "error", "points"]  # a fraction where more is better; one where less is; no fraction at all
+# A fraction where more is better; one where less is; a score where more is; and a plain number, such as a loss.
+Unit = Literal["rate", "error", "points", "number"]
 
 
 @dataclass(frozen=True)
@@ -27,12 +26,14 @@ class Metric:
     applies_to: Callable[[Rows], Mask] | None = None  # the rows that it reads, if not all
     caveat: Callable[[Rows], str | None] | None = None  # why its value on these rows cannot be compared with others
     sliced: bool = True
+    paired: bool = True  # whether its difference from the baseline's is reported
+    drawn: bool = True  # whether it has an interval
     terms: Statistic | None = None  # if it is a sum of absolute values: the signed ones, for an honest interval
 
 
 def mean(values: Floats, weights: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
-        return np.asarray(weights @ values / weights.sum(axis=1))
+        return np.asarray(weights @ values / (weights @ np.ones(len(values))))
 
 
 def accuracy(rows: Rows, weights: Floats) -> Floats:
@@ -50,23 +51,4 @@ def all_right(name: str, group: str) -> Metric:
     return Metric(name, lambda rows, weights: share_all_right(rows, weights, rows.tag(group)), group=group)
 
 
-def calibration_gaps(rows: Rows, weights: Floats) -> Floats:
-    """Accuracy minus confidence in each bin, times the bin's share of the rows, as (draws, bins).
-
-    The bins have equal widths. Each is closed below, and the last at both ends.
-    """
-    bins = np.minimum((rows.confidence * ECE_BINS).astype(int), ECE_BINS - 1)
-    gaps = np.zeros((len(rows), ECE_BINS))
-    gaps[np.arange(len(rows)), bins] = rows.value - rows.confidence
-    return np.asarray(weights @ gaps / weights.sum(axis=1, keepdims=True))
-
-
 ACCURACY = Metric("accuracy", accuracy)
-ECE = Metric(
-    "ece",
-    lambda rows, weights: np.abs(calibration_gaps(rows, weights)).sum(axis=1),
-    "error",
-    applies_to=lambda rows: ~np.isnan(rows.confidence),
-    sliced=False,
-    terms=calibration_gaps,
-)

@@ -17,6 +17,7 @@ class Rows:
     confidence: Floats  # NaN where the model gave no probabilities
     cluster: Labels
     tags: Mapping[str, Labels] = field(default_factory=dict)  # "" where an item lacks the tag
+    measures: Mapping[str, Floats] = field(default_factory=dict)  # further numbers on each item; NaN where it has none
 
     def __len__(self) -> int:
         return len(self.value)
@@ -24,6 +25,10 @@ class Rows:
     def tag(self, name: str) -> Labels:
         return self.tags.get(name, np.full(len(self), ""))
 
+    def measure(self, name: str) -> Floats:
+        return self.measures.get(name, np.full(len(self), np.nan))
+
     def where(self, mask: Mask) -> "Rows":
         tags = {name: labels[mask] for name, labels in self.tags.items()}
-        return Rows(self.value[mask], self.confidence[mask], self.cluster[mask], tags)
+        measures = {name: numbers[mask] for name, numbers in self.measures.items()}
+        return Rows(self.value[mask], self.confidence[mask], self.cluster[mask], tags, measures)

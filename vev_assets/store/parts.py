@@ -1,5 +1,6 @@
 """Derived tables: one Parquet file for each partition of each, replaced when what it was built from changes."""
 
+import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -9,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from vev_assets.core.errors import Failure
-from vev_assets.core.files import replacing
+from vev_assets.core.files import write_whole
 from vev_assets.core.hashing import digest
 
 FORMAT = 1
@@ -33,7 +34,7 @@ class PartStore:
 
     def read(self, table: str, key: Sequence[str]) -> Part | None:
         try:
-            with self._path(table, key).open("rb") as file:  # opened once, as another run may replace it
+            with self.path(table, key).open("rb") as file:  # opened once, as another run may replace it
                 about = json.loads(pl.read_parquet_metadata(file)["vev"])
                 if about["format"] != FORMAT:
                     return None
@@ -52,9 +53,14 @@ class PartStore:
             "failures": [asdict(failure) for failure in part.failures],
             "watched": part.watched,
         }
-        with replacing(self._path(table, key)) as temporary:
-            part.frame.write_parquet(temporary, metadata={"vev": json.dumps(about)})
+        write_parquet(self.path(table, key), part.frame, {"vev": json.dumps(about)})
         return part
 
-    def _path(self, table: str, key: Sequence[str]) -> Path:
+    def path(self, table: str, key: Sequence[str]) -> Path:
         return self._folder / table / f"{digest(*key)[:32]}.parquet"  # a user's name is never a file's
+
+
+def write_parquet(path: Path, frame: pl.DataFrame, metadata: dict[str, str] | None = None) -> None:
+    """By way of memory, so that a full disk is the system's own error."""
+    frame.write_parquet(buffer := io.BytesIO(), metadata=metadata)
+    write_whole(path, buffer.getvalue())

@@ -3,7 +3,8 @@ import pytest
 
 from vev_assets.definitions import defs
 from vev_assets.defs.partitions import sync_partitions
-from vev_assets.defs.sensors import settings_sensor
+from vev_assets.defs.sensors import checkpoint_sensor
+from vev_assets.pipeline.lock import in_turn
 from vev_assets_tests.support.lab import SETTINGS
 
 TWO = (
@@ -56,7 +57,10 @@ def test_report_brings_up_to_date_what_is_stale_and_no_more(lab, materialize):
     first = materialize("report")
     assert lab.loads == ["base", "alpha"]
     assert len(materialized(first)) == 9
-    assert [(check.passed, check.partition) for check in first.get_asset_check_evaluations()] == [(True, "colours")] * 5
+    assert [(check.passed, check.partition) for check in first.get_asset_check_evaluations()] == [
+        *[(True, "colours")] * 5,
+        (True, None),
+    ]
     assert materialized(materialize("report")) == [("report", None)]
 
     lab.table(lab.rows(2, start=10), "more")
@@ -113,9 +117,32 @@ def test_checks_fail_on_bad_data_and_so_does_the_run(lab, instance, materialize)
     assert lab.read("report.json")["results"]
 
 
+def test_the_reports_check_gives_the_verdict(lab, materialize):
+    lab.table(lab.rows(30))
+    for quirks, passed, said in (({}, True, "unclear against"), ({"always": "red"}, False, "worse than")):
+        lab.checkpoint("alpha", **quirks)
+        lab.settings(SETTINGS + '[checkpoints.alpha]\nmodel = "models/alpha"')
+        result = materialize("report")
+        (check,) = [check for check in result.get_asset_check_evaluations() if check.check_name == "not_worse"]
+        assert (result.success, check.passed) == (True, passed)
+        assert check.description.startswith(f"alpha: {said} base")
+
+
+def test_the_sensor_starts_no_second_run_for_the_same_news_or_beside_another(lab, instance):
+    lab.settings(SETTINGS + '[watch]\nfolders = ["run"]\nsettle_seconds = 0')
+    lab.checkpoint("checkpoint-1", "run")
+    context = dg.build_sensor_context(instance=instance)
+    with in_turn(lab.home, print):
+        assert checkpoint_sensor(context).skip_message == "A run is at work."
+    assert isinstance(checkpoint_sensor(context), dg.RunRequest)
+    assert checkpoint_sensor(context).skip_message == "The last run failed on checkpoint-1."
+    lab.checkpoint("checkpoint-2", "run")
+    assert isinstance(checkpoint_sensor(context), dg.RunRequest)
+
+
 def test_the_sensor_keeps_the_partitions_in_step(lab, instance):
     def tick():
-        return settings_sensor(dg.build_sensor_context(instance=instance)).skip_message
+        return checkpoint_sensor(dg.build_sensor_context(instance=instance)).skip_message
 
     lab.settings(TWO)
     tick()

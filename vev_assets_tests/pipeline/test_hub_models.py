@@ -1,10 +1,10 @@
 import pytest
 
-from vev_assets_tests.support.lab import SETTINGS, failures, figure
+from vev_assets_tests.support.lab import SETTINGS, failures, figure, shard
 
 FILES = {
     "config.json": b"{}",
-    "model.safetensors": b"{}",
+    "model.safetensors": shard(),
     "onnx/config.json": b"[]",
     "pytorch_model.bin": b"x",
     "run.py": b"y",
@@ -21,7 +21,7 @@ def published(lab, hub):
 def test_only_safe_files_are_fetched_and_a_new_revision_runs_again(lab, published):
     assert lab.run()["runs"][0]["revision"] == "a" * 40
     assert set(published.downloads) <= {"config.json", "model.safetensors"}
-    published.add("team/model", {**FILES, "model.safetensors": b'{"always": "red"}'}, "b" * 40)
+    published.add("team/model", {**FILES, "model.safetensors": shard(always="red")}, "b" * 40)
     report = lab.run()
     assert (report["runs"][0]["revision"], figure(report)["value"]) == ("b" * 40, pytest.approx(1 / 3))
 

@@ -98,7 +98,8 @@ def test_the_suite(lab, served):
     assert (pooled["n"], pooled["value"]) == (13, pytest.approx(12 / 13))
     assert figure(report, benchmark="pooled", metric="ece")["value"] == pytest.approx(12 / 13 - 0.75)
     assert figure(report, benchmark="mme", metric="perception")["value"] == 200
-    assert {row["metric"] for row in report["results"] if row["benchmark"] == "mmbench"} == {"accuracy", "ece"}
+    metrics = {row["metric"] for row in report["results"] if row["benchmark"] == "mmbench"}
+    assert metrics == {"accuracy", "ece", "brier", "log_loss", "accuracy_at_coverage"}
     assert [row["source"]["revision"] for row in report["benchmarks"]][1:3] == [
         built_in()["mmbench"].source.revision,
         "b" * 40,

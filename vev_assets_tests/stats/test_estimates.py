@@ -5,7 +5,8 @@ from torchmetrics.functional.classification import multiclass_calibration_error
 
 from vev_assets.stats.bootstrap import difference, estimate
 from vev_assets.stats.breakdown import subsets
-from vev_assets.stats.metrics import ACCURACY, ECE, ECE_BINS, all_right
+from vev_assets.stats.calibration import ECE, ECE_BINS
+from vev_assets.stats.metrics import ACCURACY, all_right
 from vev_assets.stats.rows import Rows
 
 PAIRS = all_right("pairs", "pair")

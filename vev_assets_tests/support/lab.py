@@ -4,12 +4,15 @@ import json
 import math
 import re
 
+import numpy as np
+import safetensors.numpy
 from PIL import ImageColor
 
+from vev_assets.core.errors import VevError
 from vev_assets.core.requests import Prediction
 from vev_assets.models.batching import BatchedEngine
 from vev_assets.models.loader import Loader
-from vev_assets.pipeline import run
+from vev_assets.pipeline.evaluation import evaluate
 from vev_assets.pipeline.home import Home
 from vev_assets.pipeline.locating import running_order
 from vev_assets.pipeline.reporting import write_report
@@ -22,6 +25,16 @@ path = "colours.jsonl"
 [checkpoints.base]
 model = "models/base"
 """
+
+
+def shard(**quirks):
+    """A whole safetensors file, which holds a stub's quirks in place of tensors."""
+    return safetensors.numpy.save({"weight": np.zeros(64)}, {"quirks": json.dumps(quirks)})
+
+
+def read_quirks(path):
+    with safetensors.safe_open(path, "np") as file:
+        return json.loads(file.metadata()["quirks"])
 
 
 class Stub:
@@ -39,6 +52,8 @@ class Stub:
     def _answer(self, request):
         corner = request.images[0].open().getpixel((0, 0))
         colour = self.weights.get("always") or next((c for c in COLOURS if ImageColor.getrgb(c) == corner), "other")
+        if request.images[0].path.stem in map(str, self.weights.get("misses", [])):
+            colour = COLOURS[COLOURS.index(colour) - 1]
         prompt = request.turns[0].parts[-1]
         if not request.candidates:
             return Prediction(text=colour.capitalize() + ".")
@@ -59,8 +74,13 @@ class StubLoader(Loader):
     def open(self, spec, limits):
         self.loads += 1
         self.lab.loads.append(spec.folder.name)
-        stub = Stub(json.loads((spec.folder / "model.safetensors").read_text()), self.lab)
-        return BatchedEngine(stub, limits.batch_size or 2)
+        self.lab.before_load(spec)
+        weights = {}
+        for path in sorted(spec.folder.glob("*.safetensors")):
+            weights |= read_quirks(path)
+        if weights.get("broken"):
+            raise VevError("it does not load")
+        return BatchedEngine(Stub(weights, self.lab), limits.batch_size or 2)
 
 
 class Lab:
@@ -69,6 +89,7 @@ class Lab:
         self.asked, self.loads = [], []  # of the last run; probes are not among the asked
         self.real_models = False
         self.before_batch = lambda requests: None
+        self.before_load = lambda spec: None
         self.settings(SETTINGS)
         self.checkpoint("base")
         self.table(self.rows(6))
@@ -76,11 +97,12 @@ class Lab:
     def settings(self, text):
         self.home.settings.write_text(text)
 
-    def checkpoint(self, name, **weights):
-        folder = self.root / "models" / name
+    def checkpoint(self, name, within="models", **weights):
+        folder = self.root / within / name
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "config.json").write_text("{}")
-        (folder / "model.safetensors").write_text(json.dumps({"name": name, **weights}))
+        (folder / "model.safetensors").write_bytes(shard(name=name, **weights))
+        return folder
 
     def rows(self, count, start=0):
         (self.root / "images").mkdir(exist_ok=True)
@@ -95,13 +117,13 @@ class Lab:
     def table(self, rows, name="colours"):
         (self.root / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
-    def workspace(self):
+    def workspace(self, **options):
         self.asked, self.loads = [], []
-        return Workspace(self.home, loader=Loader() if self.real_models else StubLoader(self))
+        return Workspace(self.home, loader=Loader() if self.real_models else StubLoader(self), **options)
 
-    def run(self):
-        workspace = self.workspace()
-        write_report(workspace, [run.evaluate(workspace, name) for name in running_order(workspace)])
+    def run(self, **options):
+        workspace = self.workspace(**options)
+        write_report(workspace, [evaluate(workspace, name) for name in running_order(workspace)])
         return self.read("report.json")
 
     def read(self, name):
@@ -113,6 +135,12 @@ def figure(report, table="results", **where):
     """The one row that matches; by default, accuracy on all items."""
     where = {"metric": "accuracy", "subset": "all", **where}
     (row,) = [row for row in report[table] if where.items() <= row.items()]
+    return row
+
+
+def verdict(report, checkpoint, against="base", benchmark="overall"):
+    where = {"checkpoint": checkpoint, "against": against, "benchmark": benchmark}
+    (row,) = [row for row in report["verdicts"] if where.items() <= row.items()]
     return row
 
 

@@ -1,0 +1,59 @@
+"""Bring up to date all that needs no model, so that one bad benchmark or corpus does not stop the others."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from vev_assets.core.errors import Failure, VevError, describe, is_disk_full
+from vev_assets.pipeline.contamination import contamination_flags, training_index
+from vev_assets.pipeline.items import items
+from vev_assets.pipeline.plan import Task
+from vev_assets.pipeline.raw import raw_benchmark
+from vev_assets.pipeline.workspace import Workspace
+
+
+@dataclass
+class Prepared:
+    corpora: list[str] = field(default_factory=list)
+    fetched: list[str] = field(default_factory=list)
+    tasks: list[Task] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+
+
+def prepare(workspace: Workspace) -> Prepared:
+    plan = workspace.plan
+
+    def bring_up_to_date() -> Prepared:
+        done = Prepared()
+        for corpus in plan.corpora:
+            with noting(workspace, f"corpus {corpus}", done.failures):
+                training_index(workspace, corpus)
+                done.corpora.append(corpus)
+        for name in plan.benchmarks:
+            with noting(workspace, name, done.failures):
+                raw_benchmark(workspace, name)
+                done.fetched.append(name)
+        for task in (task for task in plan.tasks if task.name in done.fetched):
+            with noting(workspace, task.label, done.failures):
+                done.failures += items(workspace, task).failures
+                contamination_flags(workspace, task)
+                done.tasks.append(task)
+        done.failures = list(dict.fromkeys(done.failures))  # two suites may meet the same bad row
+        return done
+
+    return workspace.once("prepare", bring_up_to_date)
+
+
+@contextmanager
+def noting(workspace: Workspace, subject: str, failures: list[Failure]) -> Iterator[None]:
+    """A full disk would fail all the rest too, so it ends the run."""
+    if workspace.ended_by:
+        raise workspace.ended_by
+    try:
+        yield
+    except Exception as error:
+        if is_disk_full(error):
+            workspace.ended_by = VevError(describe(error))
+            raise workspace.ended_by from error
+        failures.append(Failure(subject, describe(error)))
+        workspace.say(f"{subject} failed; going on with the rest")

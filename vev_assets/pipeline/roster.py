@@ -1,0 +1,129 @@
+"""Every checkpoint by name: the listed, the watched, and those of which only results remain."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from vev_assets.core.hashing import digest
+from vev_assets.models.saving import Saved
+from vev_assets.pipeline.home import Home
+from vev_assets.pipeline.settings import CheckpointSettings, Settings
+from vev_assets.pipeline.watching import Series
+from vev_assets.store.history import History, Record, Setback
+
+MOST_ATTEMPTS = 3
+NOT_IN_PARTITION_KEYS = re.compile(r"[|,\[\]\x00-\x1f\ud800-\udfff]|\.\.\.|^\s*$")
+
+
+@dataclass(frozen=True)
+class Entry:
+    settings: CheckpointSettings
+    series: str  # as in the history: empty for a listed one
+    label: str
+    saved: Saved | None = None  # a watched one's files
+    record: Record | None = None  # if it has been evaluated
+    kept: bool = False  # its model is not loaded again, so it has only its stored predictions
+    circumstances: str = ""
+    setback: Setback | None = None  # under these circumstances
+
+    @property
+    def is_new(self) -> bool:
+        return bool(self.saved) and not self.record
+
+    @property
+    def is_given_up(self) -> bool:
+        return bool(self.saved and self.setback and self.setback.attempts >= MOST_ATTEMPTS)
+
+    @property
+    def step(self) -> int | None:
+        return known.step if (known := self.saved or self.record) else None
+
+    @property
+    def written(self) -> float:
+        return known.written if (known := self.record or self.saved) else 0.0
+
+
+@dataclass
+class Roster:
+    entries: dict[str, Entry] = field(default_factory=dict)  # the listed, then each series from its oldest
+    waiting: dict[str, str] = field(default_factory=dict)  # name -> why it is not evaluated yet
+    given_up: dict[str, str] = field(default_factory=dict)  # name -> its last failure
+    troubles: list[str] = field(default_factory=list)
+
+    def previous(self, name: str) -> Iterator[str]:
+        """Those before it in its series, nearest first."""
+        names = [other for other, entry in self.entries.items() if entry.series == self.entries[name].series]
+        return reversed(names[: names.index(name)])
+
+    def newest_first(self) -> list[str]:
+        """The watched ones. Each series keeps its own order."""
+        turn: dict[str, tuple[float, int]] = {}
+        latest: dict[str, float] = {}
+        for index, (name, entry) in enumerate(self.entries.items()):
+            if entry.series:
+                latest[entry.series] = max(latest.get(entry.series, 0.0), entry.written)
+                turn[name] = latest[entry.series], index
+        return sorted(turn, key=turn.__getitem__, reverse=True)
+
+
+def make_roster(settings: Settings, home: Home, watched: Sequence[Series]) -> Roster:
+    history, roster = History(home.history), Roster(troubles=[series.trouble for series in watched if series.trouble])
+    records, around = history.records(), settings.model_dump_json()
+
+    def with_setback(entry: Entry) -> Entry:
+        circumstances = digest(around, entry.saved and entry.saved.stamp)
+        setback = history.setback(entry.series, entry.label)
+        holds = setback and setback.circumstances == circumstances
+        return replace(entry, circumstances=circumstances, setback=setback if holds else None)
+
+    listed = {record.label: record for record in records if not record.series}
+    for name, own in settings.checkpoints.items():
+        record = listed.get(name)
+        record = record if record and record.provenance["model"] == own.model else None
+        deleted = bool(record and not record.provenance["revision"] and not home.resolve(own.model).exists())
+        roster.entries[name] = with_setback(Entry(own, "", name, record=record, kept=deleted))
+    for series, prefix in zip(watched, _prefixes(watched), strict=True):
+        versions = list(_versions(settings, series, [record for record in records if record.series == series.key]))
+        by_step = all(entry.step is not None for _, entry in versions)
+        for label, entry in sorted(versions, key=lambda pair: (by_step and pair[1].step, pair[1].written, pair[0])):
+            name = _unique(prefix + label, roster.entries)
+            entry = with_setback(entry) if entry.saved else entry
+            if entry.setback and entry.is_given_up and name != settings.run.baseline:
+                roster.given_up[name], entry = entry.setback.message, replace(entry, kept=True)
+            if entry.record or not entry.kept:
+                roster.entries[name] = entry
+        for one in series.sightings:
+            if one.saved.lacking:
+                roster.waiting[_unique(prefix + one.label, {})] = one.saved.lacking
+    return roster
+
+
+def _versions(settings: Settings, series: Series, records: Sequence[Record]) -> Iterator[tuple[str, Entry]]:
+    """Of the saves under one label, the last has it for its name. Earlier ones add their weights' digest."""
+    taken, rest = set(), list(records)
+    for one in series.sightings:
+        if not one.saved.lacking:
+            record = next((own for own in rest if (own.label, own.stamp) == (one.label, one.saved.stamp)), None)
+            rest = [other for other in rest if other is not record]
+            taken.add(one.label)
+            yield one.label, Entry(one.settings, series.key, one.label, one.saved, record)
+    for record in sorted(rest, key=lambda record: -record.written):
+        own = settings.watch.for_checkpoint(series.source, record.provenance["model"])
+        name = f"{record.label}@{record.weights[:8]}" if record.label in taken else record.label
+        taken.add(record.label)
+        yield name, Entry(own, series.key, record.label, record=record, kept=True)
+
+
+def _prefixes(watched: Sequence[Series]) -> list[str]:
+    """With several folders, as much of each one's path as tells them apart."""
+    paths = [series.folder.parts for series in watched if series.folder]
+    depth = next(n for n in range(1, 4096) if len({path[-n:] for path in paths}) == len(set(paths)))
+    several = len(paths) > 1
+    return ["/".join(series.folder.parts[-depth:]) + "/" if series.folder and several else "" for series in watched]
+
+
+def _unique(wanted: str, taken: Mapping[str, object]) -> str:
+    name = NOT_IN_PARTITION_KEYS.sub("_", wanted)
+    while name in taken:
+        name += " (watched)"
+    return name

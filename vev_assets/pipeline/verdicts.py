@@ -1,0 +1,179 @@
+"""Which checkpoints are compared, on which items, and when they may not be."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from vev_assets.core.hashing import digest
+from vev_assets.pipeline.contamination import is_checked
+from vev_assets.pipeline.estimates import scored, scored_version
+from vev_assets.pipeline.evaluation import Evaluation
+from vev_assets.pipeline.items import items
+from vev_assets.pipeline.plan import OVERALL, Task
+from vev_assets.pipeline.preparation import prepare
+from vev_assets.pipeline.workspace import Workspace
+from vev_assets.report.contents import Comparison, Verdict
+from vev_assets.report.numbers import n_of
+from vev_assets.stats.metrics import Metric
+from vev_assets.stats.verdict import Evidence, averaged, decide, weigh
+from vev_assets.store.parts import Part
+
+LEAST_COVERAGE = 0.98
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Two checkpoints on one task."""
+
+    task: Task
+    refusal: str | None = None  # why they cannot be compared
+    metric: str | None = None  # the headline; none if every item is flagged
+    headline: Evidence | None = None
+    rate: Evidence | None = None  # what enters the overall mean
+    flagged: int = 0
+    unscored: int = 0
+
+
+def all_comparisons(workspace: Workspace, evaluations: Mapping[str, Evaluation]) -> Iterator[Comparison]:
+    """Each checkpoint against the last before it that has results, and against the baseline."""
+    plan = workspace.plan
+    for name, own in evaluations.items():
+        if name != plan.baseline and (own.cells or plan.roster.entries[name].kept):
+            previous = next((other for other in plan.roster.previous(name) if evaluations[other].cells), None)
+            for other in dict.fromkeys(filter(None, (previous, plan.baseline))):
+                verdicts = compare(workspace, evaluations[other], own)
+                yield Comparison(name, other, other == previous, other == plan.baseline, verdicts)
+
+
+def compare(workspace: Workspace, first: Evaluation, second: Evaluation) -> list[Verdict]:
+    """On the second against the first: the overall verdict, then each task's."""
+    tasks, seed = workspace.plan.tasks, workspace.plan.settings.run.seed
+    refusals = {task.key: _refusal(workspace, task, first) or _refusal(workspace, task, second) for task in tasks}
+    comparable = [task for task in tasks if not refusals[task.key]]
+    versions = [scored_version(workspace, comparable, side) for side in (first, second)]
+
+    def build() -> Part:
+        pairs = [
+            Paired(task, why) if (why := refusals[task.key]) else _pair(workspace, task, first, second)
+            for task in tasks
+        ]
+        return Part(pl.DataFrame(), {"verdicts": [asdict(one) for one in _judge(workspace, pairs, first, second)]})
+
+    inputs = [seed, versions, [(task.key, refusals[task.key]) for task in tasks]]
+    part = workspace.derive_anew("comparisons", [first.checkpoint, second.checkpoint], inputs, build)
+    return [Verdict(**row) for row in part.facts["verdicts"]]
+
+
+def _refusal(workspace: Workspace, task: Task, side: Evaluation) -> str | None:
+    name, entry = side.checkpoint, workspace.plan.roster.entries[side.checkpoint]
+    if task.key not in {ready.key for ready in prepare(workspace).tasks}:
+        return "its items could not be read"
+    cell = side.cells.get(task.key)
+    if entry.kept and entry.record and not (cell and not cell.facts["failed"]):
+        then = entry.record.protocols.get(task.label, task.protocol)
+        if changes := [
+            f"{key} {then.get(key)}, not {now}" for key, now in task.protocol.items() if then.get(key) != now
+        ]:
+            return f"{name} ran under another protocol ({'; '.join(changes)}), and cannot be run again"
+    if not cell:
+        return f"{name} has no results on it, and cannot be run again" if entry.kept else f"{name} failed"
+    return None
+
+
+def _pair(workspace: Workspace, task: Task, first: Evaluation, second: Evaluation) -> Paired:
+    seed = workspace.plan.settings.run.seed
+
+    def build() -> Part:
+        sides = [scored(workspace, [task], side) for side in (first, second)]
+        unscored = np.isnan(sides[0].rows.value + sides[1].rows.value)
+        flagged = np.any(
+            [np.zeros_like(unscored), *(side.flagged for side in sides if side.flagged is not None)], axis=0
+        )
+        facts: dict[str, Any] = {"unscored": int(unscored.sum()), "flagged": int((flagged & ~unscored).sum())}
+        if (both := len(unscored) - facts["unscored"]) < LEAST_COVERAGE * len(unscored):
+            why = f"only {n_of(both, len(unscored))} items are scored for both, which is under {LEAST_COVERAGE:.0%}"
+            return Part(pl.DataFrame(), facts | {"refusal": why})
+
+        def weighed(metrics: Sequence[Metric]) -> Iterator[tuple[Metric, Evidence]]:
+            for metric in metrics:
+                if found := weigh(metric, sides[0].rows, sides[1].rows, ~flagged, seed, int(digest(task.name)[:8], 16)):
+                    yield metric, found
+
+        if not (headline := next(weighed(task.metrics), None)):
+            return Part(pl.DataFrame(), facts)
+        rates = [metric for metric in task.metrics if metric.unit == "rate"]
+        rate = headline if headline[0] in rates else next(weighed(rates))
+        rows = [
+            {n: v.tolist() if isinstance(v, np.ndarray) else v for n, v in vars(own).items()}
+            for _, own in (headline, rate)
+        ]
+        return Part(pl.DataFrame(rows[: 1 + (rate is not headline)]), facts | {"metric": headline[0].name})
+
+    inputs = [seed, [scored_version(workspace, [task], side) for side in (first, second)]]
+    part = workspace.derive_anew("evidence", [*task.key, first.checkpoint, second.checkpoint], inputs, build)
+    found = [
+        Evidence(**{**row, "drawn": np.array(row["drawn"]), "swapped": np.array(row["swapped"])})
+        for row in part.frame.iter_rows(named=True)
+    ]
+    return Paired(task, headline=found[0] if found else None, rate=found[-1] if found else None, **part.facts)
+
+
+def _judge(workspace: Workspace, pairs: Sequence[Paired], first: Evaluation, second: Evaluation) -> Iterator[Verdict]:
+    yield _overall(workspace, pairs, first, second)
+    decisions = iter(decide([pair.headline for pair in pairs if pair.headline]))
+    for pair in pairs:
+        task, notes = pair.task, [*_on_cues(pair.task, first, second), *_on_sample(workspace, pair)]
+        common: dict[str, Any] = {"flagged": pair.flagged, "unscored": pair.unscored, "notes": notes}
+        if pair.headline:
+            decided = asdict(next(decisions))
+            yield Verdict(task.name, task.suite_name, pair.metric, pair.headline.unit, **decided, **common)
+        else:
+            yield Verdict(task.name, task.suite_name, reason=pair.refusal or "every item is flagged", **common)
+
+
+def _overall(workspace: Workspace, pairs: Sequence[Paired], first: Evaluation, second: Evaluation) -> Verdict:
+    """A benchmark that runs under several protocols counts once, by the one with the most items."""
+    by_size = sorted(pairs, key=lambda pair: pair.rate.n if pair.rate else 0)
+    counted = list({pair.task.name: pair for pair in by_size}.values())
+    notes = [note for pair in pairs for note in _on_cues(pair.task, first, second)]
+    if any(_on_sample(workspace, pair) for pair in counted):
+        notes.append("on a sample")
+    if (dtypes := [_dtype(side) for side in (second, first)])[0] != dtypes[1] and all(dtypes):
+        notes.append(f"in {dtypes[0]} against {dtypes[1]}")
+    checked = {side.checkpoint: is_checked(workspace, side.checkpoint) for side in (first, second)}
+    if any(checked.values()):
+        notes += [f"{name} was not checked for contamination" for name, known in checked.items() if not known]
+    notes += [
+        f"without {pair.task.name}, where every item is flagged" for pair in counted if not (pair.rate or pair.refusal)
+    ]
+    common: dict[str, Any] = {
+        "flagged": sum(pair.flagged for pair in counted),
+        "unscored": sum(pair.unscored for pair in counted),
+        "notes": list(dict.fromkeys(notes)),
+    }
+    if refused := [pair for pair in counted if pair.refusal]:
+        more = f" (and {len(refused) - 1} more)" * (len(refused) > 1)
+        return Verdict(OVERALL, None, reason=f"on {refused[0].task.label}{more}, {refused[0].refusal}", **common)
+    if not (rates := [pair.rate for pair in counted if pair.rate]):
+        return Verdict(OVERALL, None, reason="every item is flagged", **common)
+    return Verdict(OVERALL, None, "mean_rate", "rate", **asdict(decide([averaged(rates)])[0]), **common)
+
+
+def _on_cues(task: Task, first: Evaluation, second: Evaluation) -> Iterator[str]:
+    if task.key in first.cells and task.key in second.cells:
+        before, after = (side.cells[task.key].facts["cues"] for side in (first, second))
+        for kind, cue in after.items():
+            if cue["text"] != before[kind]["text"]:
+                yield f"the {kind} cue is {cue['text']!r} against {before[kind]['text']!r}"
+
+
+def _on_sample(workspace: Workspace, pair: Paired) -> list[str]:
+    facts = items(workspace, pair.task).facts if pair.headline else None
+    return [f"on {n_of(facts['rows'], facts['total'])} items"] if facts and facts["rows"] < facts["total"] else []
+
+
+def _dtype(side: Evaluation) -> str | None:
+    return next((str(cell.facts["dtype"]) for cell in side.cells.values()), None)

@@ -1,0 +1,80 @@
+"""Verdicts in words and as tables."""
+
+from collections.abc import Iterator, Sequence
+
+from vev_assets.report.blocks import Block, Table
+from vev_assets.report.contents import Comparison, Verdict
+from vev_assets.report.numbers import number, with_interval
+
+
+def line(comparisons: Sequence[Comparison]) -> str:
+    """All that there is to say of one checkpoint."""
+    return f"{comparisons[0].checkpoint}: {'; '.join(map(_clause, comparisons))}."
+
+
+def details(comparison: Comparison) -> Iterator[Block]:
+    yield Table(
+        ["benchmark", "metric", *_COLUMNS],
+        [[_label(one), one.metric or "", *_cells(one)] for one in (*comparison.verdicts[1:], comparison.overall)],
+    )
+    yield from (f"No verdict on {_label(one)}: {one.reason}." for one in comparison.verdicts[1:] if one.reason)
+
+
+def overview(comparisons: Sequence[Comparison]) -> Table:
+    rows = [[one.checkpoint, _other(one), *_cells(one.overall)] for one in comparisons]
+    return Table(["checkpoint", "against", *_COLUMNS], rows)
+
+
+_COLUMNS = ("verdict", "difference", "p", "fixed", "broken", "n", "left out", "detectable")
+
+
+def _cells(one: Verdict) -> list[str]:
+    left_out = ", ".join(f"{count:,} {why}" for why, count in _left_out(one).items()) or "0"
+    if one.verdict is None or one.p is None:
+        return ["none", "", "", "", "", "", left_out, ""]
+    counts = [f"{count:,}" for count in (one.fixed, one.broken, one.n)]
+    return [
+        one.verdict,
+        _difference(one),
+        f"{one.p:.3f}" if one.p >= 0.001 else "<0.001",
+        *counts,
+        left_out,
+        _detectable(one),
+    ]
+
+
+def _clause(comparison: Comparison) -> str:
+    one, other = comparison.overall, _other(comparison)
+    if one.verdict is None:
+        return f"no verdict against {other}, since {one.reason}"
+    start = f"{one.verdict} {'against' if one.verdict == 'unclear' else 'than'} {other}"
+    facts = [_difference(one), f"{one.fixed:,} fixed and {one.broken:,} broken of {one.n:,}"]
+    facts += [f"{count:,} {why} left out" for why, count in _left_out(one).items()]
+    if one.verdict == "unclear":
+        facts.append(f"could detect {_detectable(one)}")
+    if comparison.verdicts[2:]:
+        for word in ("better", "worse"):
+            if word != one.verdict and (names := [_label(own) for own in comparison.verdicts if own.verdict == word]):
+                facts.append(f"{word} on {' and '.join(names)}")
+    return ", ".join([start, *facts, *one.notes])
+
+
+def _other(comparison: Comparison) -> str:
+    role = " (baseline)" if comparison.is_baseline else " (previous)" if comparison.is_previous else ""
+    return comparison.against + role
+
+
+def _difference(one: Verdict) -> str:
+    return with_interval(one.difference or 0.0, one.low, one.high, one.unit or "", signed=True)
+
+
+def _detectable(one: Verdict) -> str:
+    return "nothing" if one.detectable is None else number(one.detectable, one.unit or "")
+
+
+def _left_out(one: Verdict) -> dict[str, int]:
+    return {why: count for why, count in (("flagged", one.flagged), ("unscored", one.unscored)) if count}
+
+
+def _label(one: Verdict) -> str:
+    return f"{one.benchmark} ({one.suite})" if one.suite else one.benchmark
