@@ -5,6 +5,7 @@ corpus, and every benchmark has ten categories and two questions on each image.
 """
 
 import argparse
+import io
 import json
 import multiprocessing
 import random
@@ -12,6 +13,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -93,6 +95,7 @@ def store_quickly(home: Path) -> None:
         patch.object(bootstrap, "resample", few),
         patch.multiple(verdict, resample=few, swapped_differences=unswapped),
         patch.dict("os.environ", VEV_HOME=str(home)),
+        redirect_stdout(io.StringIO()),
     ):
         main(["run"], standalone_mode=False)
 

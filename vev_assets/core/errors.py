@@ -5,6 +5,9 @@ import errno
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+# As the system, SQLite and DuckDB put it.
+_DISK_FULL = ("No space left on device", "quota exceeded", "File too large", "disk is full", "disk I/O error")
+
 
 class VevError(Exception):
     """Its message names the cause and the remedy, and is shown with no traceback."""
@@ -12,13 +15,9 @@ class VevError(Exception):
 
 def is_disk_full(error: BaseException) -> bool:
     """Libraries wrap the system's error in their own, and keep only its words."""
-    codes, words = (
-        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
-        ("No space left on device", "disk is full", "File too large"),
-    )
     if isinstance(error, OSError) and error.errno:
-        return error.errno in codes
-    return any(phrase in str(error) for phrase in words)
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return any(phrase in str(error) for phrase in _DISK_FULL)
 
 
 @dataclass(frozen=True)

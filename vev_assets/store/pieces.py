@@ -1,6 +1,7 @@
 """Large outputs that are made of many pieces, of which a run changes few."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -35,6 +36,9 @@ def write_in_pieces(path: Path, notes: Path, pieces: Mapping[str, Callable[[], I
     if old is not None and list(old) == list(pieces):
         return
     remove_leftovers(path)
+    if old and list(old) == list(pieces)[: len(old)]:
+        contents.write(old | _append(path, {version: make for version, make in pieces.items() if version not in old}))
+        return
     with replacing(path) as temporary, temporary.open("wb") as file, ExitStack() as stack:
         source = stack.enter_context(path.open("rb")) if old else None
         for version, make in pieces.items():
@@ -47,3 +51,20 @@ def write_in_pieces(path: Path, notes: Path, pieces: Mapping[str, Callable[[], I
                 file.writelines(make())
             spans[version] = start, file.tell()
     contents.write(spans)
+
+
+def _append(path: Path, pieces: Mapping[str, Callable[[], Iterable[bytes]]]) -> dict[str, tuple[int, int]]:
+    """In place, since the file may hold gigabytes. After a kill its note no longer holds, and it is made anew."""
+    size, spans = path.stat().st_size, {}
+    try:
+        with path.open("ab") as file:
+            for version, make in pieces.items():
+                start = file.tell()
+                file.writelines(make())
+                spans[version] = start, file.tell()
+            file.flush()
+            os.fsync(file.fileno())
+    except BaseException:
+        os.truncate(path, size)
+        raise
+    return spans
