@@ -13,7 +13,8 @@ report: instance
 	@DAGSTER_MODULE_NAME=vev_assets.definitions $(DAGSTER) asset materialize --select report --config-json '{"loggers": {"plain": {}}}'
 
 ui: instance
-	@PATH="$(CURDIR)/$(BIN):$$PATH" $(DAGSTER) dev --workspace workspace.yaml
+	@echo "The UI starts at http://127.0.0.1:$${DAGSTER_WEBSERVER_PORT:-3000}. Each new checkpoint's verdict appears here."
+	@PATH="$(CURDIR)/$(BIN):$$PATH" $(DAGSTER) dev --workspace workspace.yaml --log-level warning
 
 test: setup
 	$(BIN)/ruff check .

@@ -54,12 +54,18 @@ def run(fail_on: str | None, retry: bool, as_json: bool) -> None:
     if as_json and signature(report) != before:
         click.echo(report.read_text(), nl=False)
     if not result.success:
+        if not result.get_step_failure_events():
+            raise click.ClickException("The run was stopped.")
         sys.exit(1)
     if fail_on:
         written = json.loads(report.read_bytes())
+        if written["unjudged"]:
+            raise click.ClickException(
+                f"There is no verdict on {', '.join(written['unjudged'])}. `vev status` says why."
+            )
         newest = next((name for name in written["newest"] if name != written["baseline"]), None)
         overall = [row for row in written["verdicts"] if (row["checkpoint"], row["benchmark"]) == (newest, "overall")]
-        _gate([row["verdict"] for row in overall] or [None], fail_on)
+        _gate([row["verdict"] for row in overall] or [None], fail_on, newest)
 
 
 @main.command()
@@ -80,14 +86,14 @@ def compare(a: str, b: str, fail_on: str | None, as_json: bool) -> None:
 
     workspace = Workspace(Home.from_environment(), say=lambda line: click.echo(line, err=True))
     with _plain_errors(), redirect_stdout(sys.stderr):
-        found, failures = compare_named(workspace, a, b)
+        found, failures = compare_named(workspace, a, b, gating=bool(fail_on))
     page = [*verdicts.details(found), verdicts.line([found])]
     click.echo(json.dumps(found.to_json(), indent=1) if as_json else as_text(page))
     if failures:
         raise click.ClickException(as_text(["The comparison is incomplete:", Bullets(list(map(str, failures[:20])))]))
     if found.overall.reason:
         raise click.ClickException(f"There is no verdict, since {found.overall.reason}.")
-    _gate([found.overall.verdict], fail_on)
+    _gate([found.overall.verdict], fail_on, b)
 
 
 @main.command()
@@ -161,11 +167,11 @@ def prune(json_before: bool, max_gb: float | None, older_than: float | None, eve
         _show_cache(pruned, as_json or json_before)
 
 
-def _gate(verdicts: Sequence[str | None], fail_on: str | None) -> None:
+def _gate(verdicts: Sequence[str | None], fail_on: str | None, checkpoint: str | None) -> None:
     if None in verdicts:
-        raise click.ClickException("--fail-on has no verdict to judge by.")
+        raise click.ClickException(f"There is no verdict on {checkpoint or 'any checkpoint'}. report.md says why.")
     if fail_on and {"worse", fail_on} & set(verdicts):
-        click.echo(f"The verdict is {'worse' if 'worse' in verdicts else fail_on}.", err=True)
+        click.echo(f"The verdict on {checkpoint} is {'worse' if 'worse' in verdicts else fail_on}.", err=True)
         sys.exit(_GATE_SHUT)
 
 

@@ -70,11 +70,13 @@ def render(
     """Write the files and vev.duckdb, print the tables, and then fail if anything did."""
     home = workspace.home
     with plain_failures():
+        new = [name for name, entry in workspace.plan.roster.entries.items() if entry.is_new]
         result = write_report(workspace, evaluations)
         sync_partitions(context.instance, workspace.plan)
     paths, shown = [*(home.reports / name for name in FILES), home.database], summary(result)
     if workspace.unattended:  # its output goes to the terminal of `make ui`
-        for name in (done.checkpoint for done in evaluations if done.work.requests_run):
+        ran = [done.checkpoint for done in evaluations if done.work.requests_run]
+        for name in dict.fromkeys([*new, *ran] or result.newest[:1]):
             if own := [one for one in result.comparisons if one.checkpoint == name]:
                 print(as_text([Bullets([verdicts.line(own)])]), flush=True)
     else:
@@ -110,10 +112,11 @@ report_job = dg.define_asset_job("report_job", selection=[report], description="
 def _check(result: Report) -> dg.AssetCheckResult:
     newest = result.on_the_newest
     tables = [block for one in newest for block in (f"Against {one.against}:", *verdicts.details(one))]
+    unjudged = [f"There is no verdict on {', '.join(result.unjudged)}."] if result.unjudged else []
     return dg.AssetCheckResult(
         check_name=_NOT_WORSE.name,
-        passed=all(one.overall.verdict in ("better", "unclear") for one in newest),
-        description=verdicts.line(newest) if newest else "There is nothing to compare yet.",
+        passed=not unjudged and all(one.overall.verdict in ("better", "unclear") for one in newest),
+        description=" ".join([*unjudged, verdicts.line(newest) if newest else "There is nothing to compare yet."]),
         metadata={"verdicts": dg.MetadataValue.md(as_markdown(tables))},
     )
 

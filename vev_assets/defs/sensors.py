@@ -6,6 +6,7 @@ import time
 import dagster as dg
 
 from vev_assets.core.errors import VevError
+from vev_assets.defs.console import RUN_CONFIG
 from vev_assets.defs.partitions import sync_partitions
 from vev_assets.defs.report import report_job
 from vev_assets.defs.resources import UNATTENDED
@@ -26,9 +27,8 @@ def checkpoint_sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg
             return dg.SkipReason("A run is at work.")
         news = gather_news(home, memory)
         sync_partitions(context.instance, news.plan)
-        if news.subjects and news.key != memory.launched:
-            memory.launched = news.key
-            return dg.RunRequest(tags={UNATTENDED: "true"})
+        if news.subjects and memory.launch(news.key):
+            return dg.RunRequest(run_config=RUN_CONFIG, tags={UNATTENDED: "true"})
         waiting = [f"{name} is not finished: {why}" for name, why in news.plan.roster.waiting.items()]
         failed = [f"The last run failed on {', '.join(news.subjects)}"] if news.subjects else []
         return dg.SkipReason(". ".join([*failed, *waiting, *news.plan.roster.troubles] or ["Nothing is new"]) + ".")

@@ -59,7 +59,7 @@ def file_patterns(*, trust_remote_code: bool, allow_pickle: bool) -> list[str]:
 def fingerprint(spec: ModelSpec, memo: Path) -> str:
     """The model's identity: the same for a copy elsewhere, another for weights overwritten in place."""
     if spec.factory:
-        files = {name: digest_file(path, memo) for name, path in _files_for_a_factory(spec.folder).items()}
+        files = {name: digest_file(path, memo) for name, path in files_for_a_factory(spec.folder).items()}
         return digest(ENGINE_VERSION, spec.dtype, files, digest_factory(spec.factory))
     _require_loadable(spec)
     patterns = file_patterns(trust_remote_code=spec.trust_remote_code, allow_pickle=spec.allow_pickle)
@@ -67,12 +67,6 @@ def fingerprint(spec: ModelSpec, memo: Path) -> str:
     if borrowed := [path for path in processor_files(spec) if path.parent not in _folders(spec)]:
         by_folder.append({path.name: digest_file(path, memo) for path in borrowed})
     return digest(ENGINE_VERSION, spec.dtype, *by_folder)
-
-
-def weights_digest(folder: Path, memo: Path) -> str:
-    """Tells one save from the next in the same place, whatever the settings that it is run with."""
-    files = matching(folder, [_SAFETENSORS]) or matching(folder, _PICKLES)
-    return digest({path.name: digest_file(path, memo) for path in files})
 
 
 def code_digest(spec: ModelSpec) -> str:
@@ -128,7 +122,7 @@ def matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
     )
 
 
-def _files_for_a_factory(source: Path) -> dict[str, Path]:
+def files_for_a_factory(source: Path) -> dict[str, Path]:
     """It may read any of them."""
     if source.is_file():
         return {"": source}

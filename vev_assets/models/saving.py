@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,9 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from vev_assets.core.files import signature
-from vev_assets.core.hashing import digest
-from vev_assets.models.checkpoint import WEIGHTS, file_patterns, matching
+from vev_assets.core.hashing import digest, digest_file
+from vev_assets.models.checkpoint import WEIGHTS, file_patterns, files_for_a_factory, matching
 
+NO_WEIGHTS = "it has no weights"
+
+_CONFIGS = ("config.json", "adapter_config.json")
+_BETWEEN_SAVES = 120  # seconds, at least
 _SHARD = re.compile(r"(.+)-\d+-of-\d+(\.\w+)")
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
 
@@ -25,39 +30,60 @@ class Saved:
     written: float  # when the weights were, which a careful copy keeps
     step: int | None
     lacking: str | None  # why it is not whole
+    straddles: bool = False  # its index came after some shards and long before others, as in the midst of a new save
 
 
-def inspect(folder: Path) -> Saved | None:
+def inspect(folder: Path, *, for_factory: bool = False) -> Saved | None:
     """None for a folder that holds no part of a checkpoint, or that vanished."""
     try:
-        files = matching(folder, file_patterns(trust_remote_code=True, allow_pickle=True))
-        weights = matching(folder, WEIGHTS)
-        if not weights and not any(path.name in ("config.json", "adapter_config.json") for path in files):
+        files, weights = (
+            matching(folder, file_patterns(trust_remote_code=True, allow_pickle=True)),
+            matching(folder, WEIGHTS),
+        )
+        if not weights and not any(path.name in _CONFIGS for path in files):
             return None
-        signatures = {path.name: signature(path) for path in files}
+        watched = list(files_for_a_factory(folder).values()) if for_factory else files
         return Saved(
-            digest(signatures),
-            {path.name: signatures.get(path.name, "") for path in weights},
-            max(path.stat().st_ctime for path in files),
+            digest({path.relative_to(folder).as_posix(): signature(path) for path in watched}),
+            {path.name: signature(path) for path in weights},
+            max(path.stat().st_ctime for path in watched),
             max(path.stat().st_mtime for path in weights or files),
             _step(folder),
             _lacking(files, weights),
+            _straddles(files, weights),
         )
+    except PermissionError as error:
+        return Saved("", {}, 0.0, time.time(), None, f"{error.filename} may not be read")
     except OSError:
         return None
 
 
+def save_digest(folder: Path, memo: Path, *, for_factory: bool = False) -> str:
+    """Tells one save from the next in the same place, whatever the settings that it is run with."""
+    own = {path.name: path for path in matching(folder, [*WEIGHTS, *_CONFIGS])}
+    return digest(
+        {name: digest_file(path, memo) for name, path in (files_for_a_factory(folder) if for_factory else own).items()}
+    )
+
+
+def _straddles(files: list[Path], weights: list[Path]) -> bool:
+    shards = [path.stat().st_mtime for path in weights]
+    indexes = [path.stat().st_mtime for path in files if path.name.endswith(".index.json") and shards]
+    return any(min(shards) <= index < max(shards) - _BETWEEN_SAVES for index in indexes)
+
+
 def _lacking(files: list[Path], weights: list[Path]) -> str | None:
     names = {path.name for path in files}
-    if not names & {"config.json", "adapter_config.json"}:
+    if not names.intersection(_CONFIGS):
         return "config.json is missing"
     if not weights:
-        return "it has no weights"
+        return NO_WEIGHTS
     for path in files:
         if path.name.endswith(("config.json", ".index.json")):
-            if not isinstance(content := _json(path.read_bytes()), dict):
+            content = _json(path.read_bytes())
+            if not isinstance(content, dict) or not isinstance(shards := content.get("weight_map", {}), dict):
                 return f"{path.name} is not whole"
-            if absent := sorted(set(content.get("weight_map", {}).values()) - names):
+            if absent := sorted(set(map(str, shards.values())) - names):
                 return f"{absent[0]} is missing"
     for path in weights:
         if (shard := _SHARD.fullmatch(path.name)) and (index := f"{shard[1]}{shard[2]}.index.json") not in names:

@@ -12,28 +12,34 @@ from vev_assets.pipeline.workspace import Workspace
 from vev_assets.report.contents import Comparison
 
 
-def compare_named(workspace: Workspace, first: str, second: str) -> tuple[Comparison, list[Failure]]:
+def compare_named(
+    workspace: Workspace, first: str, second: str, *, gating: bool = False
+) -> tuple[Comparison, list[Failure]]:
     """It waits for another run only if it has a model to run itself."""
     with suppress(VevError):
         onlooker = Workspace(workspace.home, looking_only=True)
-        roster = onlooker.plan.roster
-        if {first, second} <= roster.entries.keys() - roster.waiting.keys() and not prepare(onlooker).failures:
+        _require(onlooker, first)
+        _require(onlooker, second, present=gating)
+        if not prepare(onlooker).failures:
             onlooker.looking_only = False  # the verdict itself may be stored, beside any other run
             if (before := if_fresh(onlooker, first)) and (after := if_fresh(onlooker, second)):
                 return _compared(onlooker, before, after)
     with in_turn(workspace.home, workspace.say):
-        for name in (first, second):
-            _require(workspace, name)
+        _require(workspace, first)
+        _require(workspace, second, present=gating)
         done = {name: evaluate(workspace, name) for name in running_order(workspace, (first, second))}
         return _compared(workspace, done[first], done[second])
 
 
-def _require(workspace: Workspace, name: str) -> None:
-    roster = workspace.plan.roster
-    if name not in roster.entries:
-        if why := roster.waiting.get(name) or roster.given_up.get(name):
-            raise VevError(f"{name} has no results: {why}")
+def _require(workspace: Workspace, name: str, *, present: bool = False) -> None:
+    """A name never stands for an earlier save while a new one is under way, nor, in a gate, for one that is gone."""
+    roster, entry = workspace.plan.roster, workspace.plan.roster.entries.get(name)
+    if why := roster.waiting.get(name) or (not entry and roster.given_up.get(name)):
+        raise VevError(f"{name} cannot be evaluated: {why}")
+    if not entry:
         raise VevError(f"{name!r} is no checkpoint in {workspace.home.settings}. {suggest(name, roster.entries)}")
+    if present and entry.kept and not entry.series:
+        raise VevError(f"{entry.settings.model} is gone. Save it again; or drop --fail-on, to judge its last results.")
 
 
 def _compared(workspace: Workspace, first: Evaluation, second: Evaluation) -> tuple[Comparison, list[Failure]]:

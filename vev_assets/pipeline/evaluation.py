@@ -16,7 +16,7 @@ from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.predictions import predictions
 from vev_assets.pipeline.predictor import Predictor
 from vev_assets.pipeline.preparation import noting, prepare
-from vev_assets.pipeline.remembering import note_attempt
+from vev_assets.pipeline.remembering import note_attempt, withdraw_attempt
 from vev_assets.pipeline.scores import scores
 from vev_assets.pipeline.workspace import Workspace
 from vev_assets.report.contents import Work
@@ -55,8 +55,12 @@ def evaluate(workspace: Workspace, checkpoint: str) -> Evaluation:
     if prepare(workspace).tasks:
         if workspace.unattended:  # a checkpoint that kills the run could not say so afterwards
             note_attempt(workspace, checkpoint, "The run was killed or stopped while it was evaluated.")
-        with noting(workspace, f"checkpoint {checkpoint}", done.failures):
-            _build(workspace, done)
+        try:
+            with noting(workspace, f"checkpoint {checkpoint}", done.failures):
+                _build(workspace, done)
+        except VevError:  # the disk is full
+            withdraw_attempt(workspace, checkpoint)
+            raise
         note_attempt(workspace, checkpoint, done.failures[0].message if done.failures else None)
     return done
 
@@ -124,7 +128,8 @@ def _identity(workspace: Workspace, checkpoint: str) -> str:
             baseline = of(workspace.plan.baseline)
         return digest(of(checkpoint), baseline)
 
-    return workspace.once(("identity", checkpoint, workspace.plan.baseline), compute)
+    plan = workspace.plan
+    return workspace.once(("identity", checkpoint, plan.roster.entries[checkpoint].kept, plan.baseline), compute)
 
 
 def _cells(part: Part) -> dict[tuple[str, str], Cell]:

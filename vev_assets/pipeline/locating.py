@@ -15,12 +15,11 @@ from vev_assets.models.checkpoint import (
     fingerprint,
     has_processor,
     is_adapter,
-    weights_digest,
 )
 from vev_assets.models.device import choose_device, choose_dtype
 from vev_assets.models.factories import find_factory
 from vev_assets.models.protocol import ModelSpec
-from vev_assets.models.saving import inspect
+from vev_assets.models.saving import inspect, save_digest
 from vev_assets.pipeline.settings import CheckpointSettings
 from vev_assets.pipeline.workspace import Workspace
 from vev_assets.sources import hub
@@ -69,8 +68,9 @@ def locate(workspace: Workspace, checkpoint: str) -> Located:
             "dtype": spec.dtype,
         }
         seen = workspace.plan.roster.entries[checkpoint].saved
-        weights = weights_digest(source.folder, home.cache("digests")) if seen else ""
-        if seen and not source.revision and not ((now := inspect(source.folder)) and now.stamp == seen.stamp):
+        weights = save_digest(source.folder, home.cache("digests"), for_factory=bool(own.factory)) if seen else ""
+        now = inspect(source.folder, for_factory=bool(own.factory)) if seen and not source.revision else seen
+        if seen and not (now and now.stamp == seen.stamp):
             raise VevError(f"{source.folder} changed after it was found. The next run takes it as it is then.")
         return Located(spec, provenance, weights)
 

@@ -1,7 +1,9 @@
 """The `report` step: gather the figures and their provenance, and write the files."""
 
 import importlib.metadata
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +16,7 @@ from vev_assets.pipeline.estimates import all_figures
 from vev_assets.pipeline.evaluation import Evaluation, evaluate
 from vev_assets.pipeline.item_lines import write_item_lines
 from vev_assets.pipeline.items import items
+from vev_assets.pipeline.plan import Plan
 from vev_assets.pipeline.preparation import prepare
 from vev_assets.pipeline.publish import publish
 from vev_assets.pipeline.raw import raw_benchmark
@@ -35,12 +38,13 @@ def write_report(workspace: Workspace, evaluated: Sequence[Evaluation]) -> Repor
     workspace.loader.release()
     workspace.replan()
     plan, prepared, given = workspace.plan, prepare(workspace), {done.checkpoint: done for done in evaluated}
-    evaluations = {name: given.get(name) or evaluate(workspace, name) for name in plan.checkpoints}
+    evaluations = {name: _current(workspace, name, given.get(name)) for name in plan.checkpoints}
     figures, version = all_figures(workspace, evaluations)
-    newest = [*plan.roster.newest_first(), *reversed(plan.checkpoints)]
+    newest = list(dict.fromkeys([*plan.roster.newest_first(), *reversed(plan.checkpoints)]))
     report = Report(
         baseline=plan.baseline,
-        newest=list(dict.fromkeys(name for name in newest if evaluations[name].cells)),
+        newest=[name for name in newest if evaluations[name].cells],
+        unjudged=_unjudged(plan, [name for name in newest if name != plan.baseline], evaluations),
         figures=figures,
         comparisons=list(all_comparisons(workspace, evaluations)),
         work=sum((done.work for done in (given | evaluations).values()), Work()),
@@ -65,6 +69,26 @@ def write_report(workspace: Workspace, evaluated: Sequence[Evaluation]) -> Repor
     publish(workspace, current.__contains__)
     write_files(workspace.home.reports, report, tables, _contamination(workspace))
     return report
+
+
+def _current(workspace: Workspace, name: str, given: Evaluation | None) -> Evaluation:
+    """One that was deleted during the run still has what earlier runs stored."""
+    if given and (given.cells or not workspace.plan.roster.entries[name].kept):
+        return given
+    found = evaluate(workspace, name)
+    return replace(found, work=given.work) if given else found
+
+
+def _unjudged(plan: Plan, newest: Sequence[str], evaluations: Mapping[str, Evaluation]) -> list[str]:
+    """The saves, later than the newest that has results, on which a gate must not pass in silence."""
+    entries = plan.roster.entries
+
+    def lacks_results(name: str) -> bool:
+        return not evaluations[name].cells or (entries[name].kept and not entries[name].series)
+
+    failed = list(itertools.takewhile(lacks_results, newest))
+    since = entries[newest[len(failed)]].written if len(failed) < len(newest) else 0.0
+    return list(dict.fromkeys([*failed, *(name for name, when in plan.roster.unevaluated.items() if when > since)]))
 
 
 def _table(report: Report, name: str) -> Part:

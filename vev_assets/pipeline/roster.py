@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from vev_assets.core.hashing import digest
-from vev_assets.models.saving import Saved
+from vev_assets.models.saving import NO_WEIGHTS, Saved
 from vev_assets.pipeline.home import Home
 from vev_assets.pipeline.settings import CheckpointSettings, Settings
 from vev_assets.pipeline.watching import Series
@@ -48,6 +48,7 @@ class Roster:
     entries: dict[str, Entry] = field(default_factory=dict)  # the listed, then each series from its oldest
     waiting: dict[str, str] = field(default_factory=dict)  # name -> why it is not evaluated yet
     given_up: dict[str, str] = field(default_factory=dict)  # name -> its last failure
+    unevaluated: dict[str, float] = field(default_factory=dict)  # of those two: name -> when it was written
     troubles: list[str] = field(default_factory=list)
 
     def previous(self, name: str) -> Iterator[str]:
@@ -84,17 +85,18 @@ def make_roster(settings: Settings, home: Home, watched: Sequence[Series]) -> Ro
         roster.entries[name] = with_setback(Entry(own, "", name, record=record, kept=deleted))
     for series, prefix in zip(watched, _prefixes(watched), strict=True):
         versions = list(_versions(settings, series, [record for record in records if record.series == series.key]))
-        by_step = all(entry.step is not None for _, entry in versions)
-        for label, entry in sorted(versions, key=lambda pair: (by_step and pair[1].step, pair[1].written, pair[0])):
+        for label, entry in _in_order(versions):
             name = _unique(prefix + label, roster.entries)
             entry = with_setback(entry) if entry.saved else entry
             if entry.setback and entry.is_given_up and name != settings.run.baseline:
                 roster.given_up[name], entry = entry.setback.message, replace(entry, kept=True)
+                roster.unevaluated[name] = entry.written
             if entry.record or not entry.kept:
                 roster.entries[name] = entry
         for one in series.sightings:
-            if one.saved.lacking:
-                roster.waiting[_unique(prefix + one.label, {})] = one.saved.lacking
+            name = _unique(prefix + one.label, {})
+            if one.saved.lacking and not (one.saved.lacking == NO_WEIGHTS and name in roster.entries):  # or pruned
+                roster.waiting[name], roster.unevaluated[name] = one.saved.lacking, one.saved.written
     return roster
 
 
@@ -112,6 +114,23 @@ def _versions(settings: Settings, series: Series, records: Sequence[Record]) -> 
         name = f"{record.label}@{record.weights[:8]}" if record.label in taken else record.label
         taken.add(record.label)
         yield name, Entry(own, series.key, record.label, record=record, kept=True)
+
+
+def _in_order(versions: Sequence[tuple[str, Entry]]) -> list[tuple[str, Entry]]:
+    """By step, which a copy cannot disturb. One with no step follows all that were written before it.
+
+    A save at a step that had already been evaluated means that training began again, and so follows all before it too.
+    """
+    keyed, training, highest, reached = [], 0, -1, list[Record]()
+    for name, entry in sorted(versions, key=lambda pair: (pair[1].written, pair[0])):
+        step = entry.step
+        if step is not None and any((own.step or 0) >= step and own.evaluated < entry.written for own in reached):
+            training, highest, reached = training + 1, -1, []
+        if step is not None:
+            highest = max(highest, step)
+            reached += [entry.record] if entry.record else []
+        keyed.append(((training, highest if step is None else step), (name, entry)))
+    return [version for _, version in sorted(keyed, key=lambda pair: pair[0])]
 
 
 def _prefixes(watched: Sequence[Series]) -> list[str]:

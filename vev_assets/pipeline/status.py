@@ -27,8 +27,10 @@ def status(home: Home) -> dict[str, Any]:
 
 def _state(workspace: Workspace, task: Task, name: str, cell: Cell | None) -> tuple[str, str | None]:
     roster = workspace.plan.roster
+    if name in roster.waiting:
+        return "waiting", roster.waiting[name]
     if not (entry := roster.entries.get(name)):
-        return ("failed", roster.given_up[name]) if name in roster.given_up else ("waiting", roster.waiting[name])
+        return "failed", roster.given_up[name]
     try:
         raw_benchmark(workspace, task.name)
         fresh = cell and not entry.is_new and cell.basis == basis(workspace, task, name)

@@ -1,17 +1,18 @@
-"""One look at the watched folders and repositories. It reads no weights, so that the sensor can look often."""
+"""What the watched folders and repositories hold. `look` reads no weights, so that the sensor can look often."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vev_assets.core.errors import VevError
 from vev_assets.core.files import is_clutter
-from vev_assets.models.saving import Saved, inspect
+from vev_assets.models.saving import Saved, inspect, save_digest
 from vev_assets.pipeline.home import Home
 from vev_assets.pipeline.settings import CheckpointSettings, ModelSettings, Settings, WatchedFolder, WatchedRepo
 from vev_assets.sources import hub
-from vev_assets.store.history import Record
+from vev_assets.store.history import History, Record
 
 _STAGING = "tmp-checkpoint-"  # some releases of Trainer write here, and then rename
 _PAUSE_BETWEEN_SHARDS = 600  # seconds that a save over an older one may rest
@@ -58,12 +59,32 @@ def look(
             return one
         if age < settle and saved.stamp not in steady:
             return replace(one, saved=replace(saved, lacking="it is still changing"))
-        if age < _PAUSE_BETWEEN_SHARDS and any(_partly_rewritten(saved, record) for record in earlier):
+        if age < _PAUSE_BETWEEN_SHARDS and (saved.straddles or any(_partly_rewritten(saved, own) for own in earlier)):
             return replace(one, saved=replace(saved, lacking="only some of its shards are new"))
         return one
 
     found = [replace(series, sightings=[settled(series, one) for one in series.sightings]) for series in found]
     return [*found, *(_repo(settings, source, head) for source in settings.watch.repos)]
+
+
+def still_there(watched: Sequence[Series]) -> list[Series]:
+    return [
+        replace(own, sightings=[one for one in own.sightings if not own.folder or (own.folder / one.label).exists()])
+        for own in watched
+    ]
+
+
+def recognise_touched(watched: Sequence[Series], home: Home) -> None:
+    """A chmod or a copy changes a folder's stamp, but makes no new save of it. This does read weights."""
+    history = History(home.history)
+    last = {(own.series, own.label): own for own in sorted(history.records(), key=lambda own: own.written)}
+    for series, one in [(own, seen) for own in watched if own.folder for seen in own.sightings]:
+        record, saved = last.get((series.key, one.label)), one.saved
+        if record and record.stamp != saved.stamp and not saved.lacking:
+            with suppress(OSError):
+                folder, for_factory = Path(one.settings.model), bool(one.settings.factory)
+                if save_digest(folder, home.cache("digests"), for_factory=for_factory) == record.weights:
+                    history.remember(replace(record, stamp=saved.stamp, shards=saved.shards))
 
 
 def _partly_rewritten(saved: Saved, earlier: Record) -> bool:
@@ -74,19 +95,19 @@ def _partly_rewritten(saved: Saved, earlier: Record) -> bool:
 def _folder(settings: Settings, home: Home, source: WatchedFolder) -> Series:
     folder = home.resolve(source.path)
     key = (folder.relative_to(home.root) if folder.is_relative_to(home.root) else folder).as_posix()
+    listed = {home.resolve(own.model).resolve() for own in settings.checkpoints.values()}
     try:
-        sightings = [
-            Sighting(path.name, settings.watch.for_checkpoint(source, str(path)), saved)
-            for path in _subfolders(
-                folder, {home.resolve(own.model).resolve() for own in settings.checkpoints.values()}
-            )
-            if (saved := inspect(path))
-        ]
+        found = [(path, settings.watch.for_checkpoint(source, str(path))) for path in _subfolders(folder, listed)]
     except OSError as error:
         return Series(key, source, folder, trouble=f"{folder} cannot be read ({error.strerror}). Check [watch] folders")
-    if not sightings and inspect(folder):
-        return Series(key, source, folder, trouble=f"{folder} is itself a checkpoint. Watch the folder that holds it")
-    return Series(key, source, folder, sightings)
+    sightings = [
+        Sighting(path.name, own, saved)
+        for path, own in found
+        if (saved := inspect(path, for_factory=bool(own.factory)))
+    ]
+    itself = folder.resolve() not in listed and (own := inspect(folder)) and not own.lacking
+    trouble = f"{folder} is itself a checkpoint, and only its subfolders are watched. List it under [checkpoints]"
+    return Series(key, source, folder, sightings, trouble if itself else None)
 
 
 def _subfolders(folder: Path, listed: set[Path]) -> Iterator[Path]:

@@ -15,7 +15,7 @@ from vev_assets.pipeline.home import Home
 from vev_assets.pipeline.plan import Plan, make_plan
 from vev_assets.pipeline.roster import make_roster
 from vev_assets.pipeline.settings import Settings, load_settings
-from vev_assets.pipeline.watching import Series, look
+from vev_assets.pipeline.watching import Series, look, recognise_touched, still_there
 from vev_assets.store.history import History
 from vev_assets.store.parts import Part, PartStore
 
@@ -39,7 +39,7 @@ class Workspace:
     @cached_property
     def plan(self) -> Plan:
         settings, watched = self._sighted
-        roster = make_roster(settings, self.home, watched)
+        roster = make_roster(settings, self.home, still_there(watched))
         if self.unattended:  # one new checkpoint a run, so that its verdict never waits for a backlog
             for name in self.once("backlog", lambda: _backlog(make_plan(settings, self.home, roster))):
                 roster.waiting[name] = "a newer one goes first"
@@ -47,7 +47,7 @@ class Workspace:
         return make_plan(settings, self.home, roster)
 
     def replan(self) -> None:
-        """Only evaluating a folder whose files were touched shows whether they are a new save, or the old one."""
+        """After evaluating: a new revision may have had the old weights, and a folder may have been deleted since."""
         vars(self).pop("plan", None)
 
     @cached_property
@@ -57,7 +57,10 @@ class Workspace:
     @cached_property
     def _sighted(self) -> tuple[Settings, list[Series]]:
         settings = load_settings(self.home.settings)
-        return settings, look(settings, self.home, self.history.records(), wait=not self.looking_only)
+        watched = look(settings, self.home, self.history.records(), wait=not self.looking_only)
+        if not self.looking_only:
+            recognise_touched(watched, self.home)
+        return settings, watched
 
     @cached_property
     def parts(self) -> PartStore:

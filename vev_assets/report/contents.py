@@ -124,6 +124,7 @@ REPORT_SCHEMAS = {name: _schema(row_type) for name, row_type in FIGURE_TABLES.it
 class Report:
     baseline: str
     newest: list[str]  # the checkpoints that have results, from the newest
+    unjudged: list[str]  # saves later than those, which are unfinished, broken or gone
     figures: Figures
     comparisons: list[Comparison]
     work: Work
@@ -148,6 +149,6 @@ class Report:
         return pl.DataFrame(rows, schema=REPORT_SCHEMAS[table])
 
     def besides_the_tables(self) -> dict[str, Any]:
-        plain = ("baseline", "newest", "notices", "warnings", "benchmarks", "runs", "method")
+        plain = ("baseline", "newest", "unjudged", "notices", "warnings", "benchmarks", "runs", "method")
         work, failures = asdict(self.work), list(map(asdict, self.failures))
         return {"format": FORMAT, "work": work, "failures": failures, **{name: getattr(self, name) for name in plain}}

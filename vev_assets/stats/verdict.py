@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist, fmean
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -83,7 +83,7 @@ def averaged(parts: Sequence[Evidence]) -> Evidence:
         clusters=clusters,
         fixed=sum(part.fixed for part in parts),
         broken=sum(part.broken for part in parts),
-        step=fmean(part.step for part in parts) / len(parts),
+        step=min(part.step for part in parts) / len(parts),
         drawn=np.mean([part.drawn for part in parts], axis=0),
         swapped=np.mean([part.swapped for part in parts], axis=0),
         freedom=1 + spreads.sum() ** 2 / shares if shares else clusters,  # Welch and Satterthwaite's

@@ -24,6 +24,7 @@ class Record:
     shards: Mapping[str, str]
     step: int | None
     written: float
+    evaluated: float  # when it first was
     provenance: Mapping[str, Any]  # with the fingerprint, which finds its predictions
     cues: Mapping[str, Mapping[str, Any]]  # by kind
     protocols: Mapping[str, Mapping[str, Any]]  # by task: the settings that it was last asked under
@@ -34,6 +35,7 @@ class Setback:
     circumstances: str  # the digest of all that might mend it by changing
     attempts: int
     message: str
+    time: float
 
 
 class History:

@@ -1,8 +1,10 @@
 """Watched folders and repositories, with no daemon."""
 
 import json
+import os
 import shutil
 import threading
+import time
 
 import pytest
 
@@ -148,7 +150,8 @@ def test_a_broken_one_is_given_up_on_until_something_changes(lab, save, stubbed,
     assert names(lab.run()) == ["base", "checkpoint-1"]
 
 
-def test_the_sensors_runs_take_a_backlog_one_at_a_time_and_then_stop(lab, save):
+def test_the_sensors_runs_take_a_backlog_one_at_a_time_and_then_stop(lab, save, monkeypatch):
+    monkeypatch.setattr("vev_assets.pipeline.news.FIRST_REST_SECONDS", 0)
     save("checkpoint-1"), save("checkpoint-2"), save("checkpoint-3", broken=True)
     keys, loads = [], []
     while (news := gather_news(lab.home, Memory())).subjects and len(keys) < 9:
@@ -157,6 +160,94 @@ def test_the_sensors_runs_take_a_backlog_one_at_a_time_and_then_stop(lab, save):
         loads.append(lab.loads[-1].removeprefix("checkpoint-"))
     assert (loads, len(set(keys))) == (["3", "2", "1", "3", "3"], 5)
     assert verdict(lab.read("report.json"), "checkpoint-2", "checkpoint-1")["verdict"] == "unclear"
+
+
+def test_the_sensor_rests_after_a_failure_and_gives_up_in_the_end(lab, save, monkeypatch):
+    save("checkpoint-1", broken=True)
+    lab.run(unattended=True)
+    assert gather_news(lab.home, memory := Memory()).subjects == []
+    assert [memory.launch("the same"), memory.launch("the same")] == [True, False]
+    monkeypatch.setattr("vev_assets.pipeline.news.FIRST_REST_SECONDS", 0)
+    assert gather_news(lab.home, memory).subjects == ["checkpoint-1"]
+    assert sum(memory.launch("the same") for _ in range(20)) == 5
+
+
+def test_a_full_disk_is_not_held_against_a_checkpoint(lab, save, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    lab.run()
+    save("checkpoint-1")
+    with monkeypatch.context() as patched:
+        patched.setattr("vev_assets.store.predictions.write_parquet", full)
+        for _ in range(3):
+            with pytest.raises(VevError, match="The disk is full"):
+                lab.run(unattended=True)
+    assert names(lab.run()) == ["base", "checkpoint-1"]
+
+
+def test_training_that_begins_again_follows_the_old_run(lab, save):
+    for step in (100, 200, 300):
+        save(f"checkpoint-{step}", run="old")
+    lab.run()
+    shutil.rmtree(lab.root / "run")
+    for name in ("checkpoint-100", "checkpoint-200", "final"):
+        os.utime(save(name) / "model.safetensors", (time.time(),) * 2)
+    for _ in range(2):
+        order = [name.partition("@")[0].removeprefix("checkpoint-") for name in lab.run()["newest"]]
+        assert order == ["final", "200", "100", "300", "200", "100", "base"]
+
+
+def test_weights_that_are_put_back_are_the_newest(lab, save):
+    for quirks in ({"always": "red"}, {}, {"always": "red"}):
+        save("latest", **quirks)
+        report = lab.run()
+    assert (report["newest"][0], len(report["newest"]), lab.loads) == ("latest", 3, [])
+
+
+def test_a_change_of_permissions_is_no_new_save(lab, save):
+    folders = [save(f"checkpoint-{step}") for step in (1, 2)]
+    before = lab.run()
+    for folder in folders:
+        (folder / "model.safetensors").chmod(0o640)
+    assert lab.run(unattended=True)["results"] == before["results"]
+    assert gather_news(lab.home, Memory()).subjects == []
+
+
+def test_a_new_save_over_one_that_was_never_evaluated_must_be_whole_too(lab, save):
+    (folder := save("latest")).joinpath("model.safetensors").unlink()
+    for name, data in (*((name, shard()) for name in SHARDS), ("model.safetensors.index.json", INDEX)):
+        (folder / name).write_bytes(data)
+        os.utime(folder / name, (time.time() - 3600,) * 2)
+    for name, found in zip(SHARDS, (False, True), strict=True):
+        (folder / name).write_bytes(shard(save=2))
+        assert ("latest" in lab.workspace().plan.checkpoints) == found
+
+
+def test_one_deleted_before_its_turn_keeps_what_it_had(lab, save):
+    doomed, _ = save("checkpoint-1"), save("checkpoint-2")
+    lab.run()
+    lab.table(lab.rows(9))
+    lab.before_load = lambda spec: shutil.rmtree(doomed, ignore_errors=True)
+    report = lab.run()
+    assert (figure(report, checkpoint="checkpoint-1")["n"], report["failures"]) == (6, [])
+
+
+def test_no_gate_passes_on_older_results(lab, save, stubbed, vev):
+    lab.settings('[checkpoints.mine]\nmodel = "models/mine"\n[run]\nbaseline = "base"\n' + WATCH)
+    mine, _ = lab.checkpoint("mine"), save("latest")
+    assert vev("run", "--fail-on", "worse").exit_code == 0
+    (lab.root / "run/latest/model.safetensors").write_bytes(shard(always="red")[:-1])
+    shutil.rmtree(mine)
+    for command, said in (
+        (["run"], "no verdict on latest"),
+        (["compare", "base", "latest"], "model.safetensors is not whole"),
+        (["compare", "base", "mine"], "models/mine is gone"),
+    ):
+        result = vev(*command, "--fail-on", "worse")
+        assert (result.exit_code, said in result.stderr) == (1, True)
+    assert vev("compare", "base", "mine").exit_code == 0
+    assert json.loads(vev("status", "--json").stdout)["cells"][-1]["state"] == "waiting"
 
 
 def test_each_folder_has_its_own_settings_and_order(lab):

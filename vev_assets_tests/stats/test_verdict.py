@@ -94,6 +94,11 @@ def test_the_mean_is_unweighted():
     assert found.difference == pytest.approx((0.5 - 0.1) / 2)
 
 
+def test_a_small_benchmark_does_not_hide_what_a_large_one_can_detect():
+    (found,) = decide([averaged([changed(12, 0, n=400), changed(0, 0, n=6, stream=1)])])
+    assert (found.verdict, found.detectable < found.difference) == ("better", True)
+
+
 def studies(count, sizes, gain=0.0):
     """Each model has its own luck on each cluster, so that the items of one are far from independent."""
     random = np.random.default_rng(0)
