@@ -5,7 +5,7 @@ export VEV_HOME
 
 # Dagster refuses a relative path, and make's own path functions split at spaces.
 DAGSTER_HOME ?= $(shell mkdir -p "$(VEV_HOME)" && cd "$(VEV_HOME)" && pwd)/dagster
-DAGSTER := DAGSTER_HOME="$(DAGSTER_HOME)" PYTHONWARNINGS="ignore:Function \`" $(BIN)/dagster
+DAGSTER := DAGSTER_DISABLE_TELEMETRY=1 DAGSTER_HOME="$(DAGSTER_HOME)" PYTHONWARNINGS="ignore:Function \`" $(BIN)/dagster
 
 .PHONY: report ui test setup instance
 

@@ -33,6 +33,7 @@ def lab(tmp_path, monkeypatch):
     root.mkdir()
     monkeypatch.setenv("VEV_HOME", str(root))
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
     return Lab(root)
 
 

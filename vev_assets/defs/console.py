@@ -6,6 +6,8 @@ from typing import Any
 
 import dagster as dg
 
+from vev_assets.core.errors import describe, is_disk_full
+
 RUN_CONFIG: dict[str, object] = {"loggers": {"plain": {}}}
 
 
@@ -20,6 +22,8 @@ class _PlainHandler(logging.Handler):
             line = failure.user_failure_data.description if failure.user_failure_data else _unforeseen(failure)
         else:
             line = record.getMessage() if event.is_resource_init_failure else None
+        if line and event and is_disk_full(fault := OSError(line)):  # Dagster's own history may be the first to meet it
+            line = describe(fault)
         if line:
             print(line, file=sys.stderr, flush=True)
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+import yaml
 from filelock import FileLock
 
 from vev_assets.core.files import write_whole
@@ -20,7 +21,9 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     with FileLock(folder / ".opening.lock"):  # Dagster makes its tables on first use, and not safely from two sides
         if not (folder / "dagster.yaml").exists():
             write_whole(folder / "dagster.yaml", Path(__file__).with_name("dagster.yaml").read_bytes())
-        instance = dg.DagsterInstance.from_config(str(folder))
+        # Dagster takes the file's path for a glob, and so misses it in a folder with brackets in its name.
+        settings = yaml.safe_load((folder / "dagster.yaml").read_bytes())
+        instance = dg.DagsterInstance.local_temp(str(folder), overrides=settings)
         instance.get_runs_count()
     return instance
 

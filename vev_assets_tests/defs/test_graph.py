@@ -2,6 +2,7 @@ import dagster as dg
 import pytest
 
 from vev_assets.definitions import defs
+from vev_assets.defs.instance import open_instance
 from vev_assets.defs.partitions import sync_partitions
 from vev_assets.defs.sensors import checkpoint_sensor
 from vev_assets.pipeline.lock import in_turn
@@ -37,6 +38,11 @@ def materialized(result):
     return sorted(
         (event.asset_key.to_user_string(), event.partition) for event in result.get_asset_materialization_events()
     )
+
+
+def test_the_instance_reads_its_settings_whatever_its_folder_is_called(lab):
+    with open_instance(lab.home) as made:
+        assert (made.telemetry_enabled, made.is_persistent) == (False, True)
 
 
 def test_the_lineage():
