@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import vev_assets
-from vev_assets.core.errors import VevError, describe, is_disk_full
+from vev_assets.core.errors import describe, is_foreseen
 from vev_assets.core.files import signature
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
@@ -187,6 +187,6 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, VevError | OSError) or is_disk_full(error):
+        if is_foreseen(error):
             raise click.ClickException(describe(error)) from error
         raise

@@ -20,6 +20,11 @@ def is_disk_full(error: BaseException) -> bool:
     return any(phrase in str(error) for phrase in _DISK_FULL)
 
 
+def is_foreseen(error: BaseException) -> bool:
+    """Whether the user can mend it, and so gets a message and no traceback."""
+    return isinstance(error, VevError | OSError) or is_disk_full(error)
+
+
 @dataclass(frozen=True)
 class Failure:
     """A part of a run that failed while the rest went on."""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from vev_assets.core.errors import VevError, describe, is_disk_full
+from vev_assets.core.errors import describe, is_foreseen
 from vev_assets.defs.instance import marked_as_working
 from vev_assets.pipeline.home import Home
 from vev_assets.pipeline.lock import in_turn
@@ -27,6 +27,6 @@ def plain_failures() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, VevError | OSError) or is_disk_full(error):
+        if is_foreseen(error):
             raise dg.Failure(describe(error), allow_retries=False) from None
         raise

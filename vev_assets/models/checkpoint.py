@@ -34,7 +34,7 @@ _PROCESSOR_PARTS = (  # a folder has a part if it has a file of the first patter
     ),
     ("chat_template.*",),
 )
-DESCRIPTIONS = ("config.json", "*_config.json", "*.index.json", *(name for part in _PROCESSOR_PARTS for name in part))
+_DESCRIPTIONS = ("config.json", "*_config.json", "*.index.json", *(name for part in _PROCESSOR_PARTS for name in part))
 _TRAINING_STATE = (
     "optimizer*",
     "scheduler*",
@@ -53,7 +53,7 @@ _TRAINING_STATE = (
 
 def file_patterns(*, trust_remote_code: bool, allow_pickle: bool) -> list[str]:
     """The files that can change a prediction. Optimiser state, logs and model cards cannot."""
-    return [_SAFETENSORS, *DESCRIPTIONS, *["*.py"] * trust_remote_code, *_PICKLES * allow_pickle]
+    return [_SAFETENSORS, *_DESCRIPTIONS, *["*.py"] * trust_remote_code, *_PICKLES * allow_pickle]
 
 
 def fingerprint(spec: ModelSpec, memo: Path) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from zlib import crc32
 
-from vev_assets.core.files import replacing
+from vev_assets.core.files import replacing, write_whole
 
 FORMAT = 1
 PROMPTS = "prompts-"  # begins the key of an entry that holds tokenised prompts, and no image
@@ -76,8 +76,7 @@ class FeatureCache:
             if not self._make_room(size):
                 return
             if not (self._folder / _LABEL).exists():
-                with replacing(self._folder / _LABEL, durable=False) as temporary:
-                    temporary.write_text(self._model, encoding="utf-8", errors="replace")
+                write_whole(self._folder / _LABEL, self._model.encode(errors="replace"), durable=False)
             if shutil.disk_usage(self._folder).free < size + _KEPT_FREE:
                 return
             with replacing(self._folder / (key + _SUFFIX), durable=False) as temporary, temporary.open("wb") as file:

@@ -49,7 +49,7 @@ def _on_watch(workspace: Workspace) -> Iterator[str]:
 
 def _on_kept(workspace: Workspace, evaluation: Evaluation) -> Iterator[str]:
     name, entry = evaluation.checkpoint, workspace.plan.roster.entries[evaluation.checkpoint]
-    if entry.kept and not entry.series:
+    if entry.is_gone:
         yield f"{name}: {entry.settings.model} is gone, so its figures come from its stored predictions."
     if entry.kept and (
         lacking := [task.label for task in prepare(workspace).tasks if task.key not in evaluation.cells]
@@ -102,7 +102,6 @@ def _on_cell(task: Task, evaluation: Evaluation) -> Iterator[str]:
 
 
 def _on_cues(evaluation: Evaluation, baseline: Evaluation) -> Iterator[str]:
-    for key in (key for key in evaluation.cells if key in baseline.cells):
-        for kind, cue in evaluation.cells[key].facts["cues"].items():
-            if cue["text"] != (other := baseline.cells[key].facts["cues"][kind]["text"]):
-                yield f"{evaluation.checkpoint}: its {kind} cue is {cue['text']!r}, but the baseline's is {other!r}."
+    for key in evaluation.cells:
+        for kind, own, other in evaluation.other_cues(baseline, key):
+            yield f"{evaluation.checkpoint}: its {kind} cue is {own!r}, but the baseline's is {other!r}."

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from vev_assets.core.items import NO, YES, Kind
-from vev_assets.pipeline.item_table import BAD_IMAGE, REPEATED_ID, STRAY_ANSWER, TAG
+from vev_assets.core.items import Kind
+from vev_assets.pipeline.item_table import BAD_IMAGE, CANDIDATES, REPEATED_ID, STRAY_ANSWER, TAG
 from vev_assets.pipeline.plan import Task
 from vev_assets.store.parts import Part
 
@@ -35,9 +35,8 @@ def check_raw(raw: Part) -> list[Check]:
 
 def check_items(task: Task, part: Part) -> list[Check]:
     table, drops = part.frame, part.facts["drops"]
-    kind, answer = pl.col("kind"), pl.col("answer")
-    offered = pl.when(kind == Kind.NOUL).then(answer.is_in([YES, NO])).otherwise(pl.col("labels").list.contains(answer))
-    stray = len(table.filter(kind != Kind.OPEN, ~pl.col("faulty_key"), ~offered))
+    offered = CANDIDATES.list.contains(pl.col("answer"))
+    stray = len(table.filter(pl.col("kind") != Kind.OPEN, ~pl.col("faulty_key"), ~offered))
     broken = [
         pl.col(TAG + metric.group).is_null() | (pl.col("cluster").n_unique().over(TAG + metric.group) > 1)
         for metric in task.metrics

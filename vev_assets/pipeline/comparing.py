@@ -38,7 +38,7 @@ def _require(workspace: Workspace, name: str, *, present: bool = False) -> None:
         raise VevError(f"{name} cannot be evaluated: {why}")
     if not entry:
         raise VevError(f"{name!r} is no checkpoint in {workspace.home.settings}. {suggest(name, roster.entries)}")
-    if present and entry.kept and not entry.series:
+    if present and entry.is_gone:
         raise VevError(f"{entry.settings.model} is gone. Save it again; or drop --fail-on, to judge its last results.")
 
 

@@ -1,6 +1,6 @@
 """One checkpoint on every benchmark. Its outcome is stored in brief, so that an unchanged one costs a single read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -45,6 +45,13 @@ class Evaluation:
     cells: dict[tuple[str, str], Cell] = field(default_factory=dict)  # by task key
     work: Work = field(default_factory=Work)
     failures: list[Failure] = field(default_factory=list)
+
+    def other_cues(self, other: "Evaluation", key: tuple[str, str]) -> Iterator[tuple[str, str, str]]:
+        """(kind, its own cue, the other's) wherever they differ on a task that both have."""
+        if key in self.cells and key in other.cells:
+            for kind, cue in self.cells[key].facts["cues"].items():
+                if cue["text"] != (theirs := other.cells[key].facts["cues"][kind]["text"]):
+                    yield kind, cue["text"], theirs
 
 
 def evaluate(workspace: Workspace, checkpoint: str) -> Evaluation:

@@ -6,10 +6,10 @@ from functools import partial
 import polars as pl
 
 from vev_assets.core.hashing import digest
-from vev_assets.core.items import NO, YES, Kind
 from vev_assets.pipeline.contamination import flagged_items
 from vev_assets.pipeline.estimates import scored_version
 from vev_assets.pipeline.evaluation import Evaluation
+from vev_assets.pipeline.item_table import CANDIDATES
 from vev_assets.pipeline.items import items
 from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.workspace import Workspace
@@ -40,7 +40,7 @@ def _lines(workspace: Workspace, task: Task, done: Evaluation) -> Iterator[bytes
         id="id",
         kind="kind",
         answer="answer",
-        candidates=pl.when(pl.col("kind") == Kind.NOUL).then(pl.lit([YES, NO])).otherwise("labels"),
+        candidates=CANDIDATES,
         probabilities=weights / weights.list.sum(),
         flagged=pl.lit(None, pl.Boolean) if flagged is None else flagged,
     )

@@ -9,7 +9,7 @@ import polars as pl
 from vev_assets.benchmarks.base import Benchmark
 from vev_assets.core.errors import VevError, excerpt
 from vev_assets.core.images import ImageRef
-from vev_assets.core.items import Item, Kind
+from vev_assets.core.items import NO, YES, Item, Kind
 from vev_assets.sources.images import ImageStore
 from vev_assets.sources.rows import Row
 from vev_assets.stats.metrics import Metric
@@ -39,6 +39,7 @@ ITEM_SCHEMA = pl.Schema(
         "origin": pl.String(),
     }
 )
+CANDIDATES = pl.when(pl.col("kind") == Kind.NOUL).then(pl.lit([YES, NO])).otherwise("labels")  # as `Item.candidates`
 _READING = pl.Schema({"least_group_size": pl.Int64(), "drop": pl.String(), "problem": pl.String()})
 
 

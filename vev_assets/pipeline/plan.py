@@ -12,6 +12,7 @@ from vev_assets.core.errors import VevError, suggest
 from vev_assets.pipeline.home import Home
 from vev_assets.pipeline.roster import NOT_IN_PARTITION_KEYS, Roster
 from vev_assets.pipeline.settings import BenchmarkSettings, CheckpointSettings, ModelSettings, Settings
+from vev_assets.report.numbers import task_label
 from vev_assets.stats.metrics import ACCURACY, Metric
 from vev_assets.suites import SUITES, Member, Suite
 
@@ -44,7 +45,7 @@ class Task:
 
     @property
     def label(self) -> str:
-        return f"{self.name} ({self.suite.name})" if self.suite else self.name
+        return task_label(self.name, self.suite_name)
 
     @property
     def protocol(self) -> dict[str, int | None]:

@@ -59,9 +59,9 @@ def write_report(workspace: Workspace, evaluated: Sequence[Evaluation]) -> Repor
         runs=[run for done in evaluations.values() for run in _runs(workspace, done)],
         method=_method(workspace),
     )
+    inputs = digest(version, report.verdict_rows)
     tables = {
-        name: workspace.derive_anew(name, (), digest(version, report.verdict_rows), partial(_table, report, name)).frame
-        for name in REPORT_SCHEMAS
+        name: workspace.derive_anew(name, (), inputs, partial(_table, report, name)).frame for name in REPORT_SCHEMAS
     }
     write_item_lines(workspace, evaluations.values())
     current = {(), *((corpus,) for corpus in prepared.corpora), *(task.key for task in prepared.tasks)}
@@ -84,7 +84,7 @@ def _unjudged(plan: Plan, newest: Sequence[str], evaluations: Mapping[str, Evalu
     entries = plan.roster.entries
 
     def lacks_results(name: str) -> bool:
-        return not evaluations[name].cells or (entries[name].kept and not entries[name].series)
+        return not evaluations[name].cells or entries[name].is_gone
 
     failed = list(itertools.takewhile(lacks_results, newest))
     since = entries[newest[len(failed)]].written if len(failed) < len(newest) else 0.0

@@ -31,6 +31,11 @@ class Entry:
         return bool(self.saved) and not self.record
 
     @property
+    def is_gone(self) -> bool:
+        """vev.toml lists it, but its folder has been deleted. For a watched one that is nothing to remark on."""
+        return self.kept and not self.series
+
+    @property
     def is_given_up(self) -> bool:
         return bool(self.saved and self.setback and self.setback.attempts >= MOST_ATTEMPTS)
 

@@ -163,11 +163,8 @@ def _overall(workspace: Workspace, pairs: Sequence[Paired], first: Evaluation, s
 
 
 def _on_cues(task: Task, first: Evaluation, second: Evaluation) -> Iterator[str]:
-    if task.key in first.cells and task.key in second.cells:
-        before, after = (side.cells[task.key].facts["cues"] for side in (first, second))
-        for kind, cue in after.items():
-            if cue["text"] != before[kind]["text"]:
-                yield f"the {kind} cue is {cue['text']!r} against {before[kind]['text']!r}"
+    for kind, after, before in second.other_cues(first, task.key):
+        yield f"the {kind} cue is {after!r} against {before!r}"
 
 
 def _on_sample(workspace: Workspace, pair: Paired) -> list[str]:

@@ -1,4 +1,4 @@
-"""How figures are written: fractions in percent, points and plain numbers as they are."""
+"""How figures and their labels are written: fractions in percent, points and plain numbers as they are."""
 
 
 def number(value: float, unit: str, *, signed: bool = False) -> str:
@@ -12,6 +12,10 @@ def with_interval(value: float, low: float | None, high: float | None, unit: str
     if low is not None and high is not None:
         text += f" [{number(low, unit, signed=signed)}, {number(high, unit, signed=signed)}]"
     return text + (" points" if unit == "points" else "")
+
+
+def task_label(benchmark: str, suite: str | None) -> str:
+    return f"{benchmark} ({suite})" if suite else benchmark
 
 
 def n_of(n: int, total: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from vev_assets.report import verdicts
 from vev_assets.report.blocks import Block, Bullets, Heading, Table
 from vev_assets.report.contents import Comparison, Figures, Report, Result
-from vev_assets.report.numbers import n_of, with_interval
+from vev_assets.report.numbers import n_of, task_label, with_interval
 
 _CALIBRATION = {
     "ece": "ECE",
@@ -192,7 +192,7 @@ def _key(result: Result) -> tuple[str, ...]:
 
 
 def _label(row: Mapping[str, Any]) -> str:
-    return f"{row['benchmark']} ({row['suite']})" if row["suite"] else str(row["benchmark"])
+    return task_label(row["benchmark"], row["suite"])
 
 
 def _benchmark(result: Result) -> str:

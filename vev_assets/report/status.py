@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from vev_assets.report.blocks import Block, Bullets, Table
+from vev_assets.report.numbers import task_label
 
 
 def page(status: Mapping[str, Any]) -> Iterator[Block]:
     grid: dict[str, dict[str, str]] = {}
     reasons: dict[str, list[str]] = {}
     for cell in status["cells"]:
-        benchmark = f"{cell['benchmark']} ({cell['suite']})" if cell["suite"] else cell["benchmark"]
+        benchmark = task_label(cell["benchmark"], cell["suite"])
         grid.setdefault(cell["checkpoint"], {})[benchmark] = cell["state"]
         if cell["why"]:
             reasons.setdefault(cell["why"], []).append(cell["checkpoint"])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from vev_assets.report.blocks import Block, Table
 from vev_assets.report.contents import Comparison, Verdict
-from vev_assets.report.numbers import number, with_interval
+from vev_assets.report.numbers import number, task_label, with_interval
 
 
 def line(comparisons: Sequence[Comparison]) -> str:
@@ -77,4 +77,4 @@ def _left_out(one: Verdict) -> dict[str, int]:
 
 
 def _label(one: Verdict) -> str:
-    return f"{one.benchmark} ({one.suite})" if one.suite else one.benchmark
+    return task_label(one.benchmark, one.suite)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vev_assets.core.files import replacing, signature
+from vev_assets.core.files import signature, write_whole
 from vev_assets.core.hashing import digest_bytes
 from vev_assets.core.images import ImageRef
 
@@ -30,5 +30,4 @@ class ImageStore:
 def save_unless_there(path: Path, data: bytes) -> None:
     """An untouched file keeps its signature, and so all that was built from it stays fresh."""
     if not path.exists() or path.read_bytes() != data:
-        with replacing(path, durable=False) as temporary:
-            temporary.write_bytes(data)
+        write_whole(path, data, durable=False)
