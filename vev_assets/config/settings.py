@@ -204,6 +204,7 @@ class ModelSettings(PromptSettings):
     coordinates: Convention | None = None
     resized_max_pixels: Count | None = None
     split_thinking: bool = False
+    language_model: Text | None = None  # the one that it was built on, by its name under [language_models]
 
     @field_validator("cue", mode="before")
     @classmethod
@@ -292,6 +293,11 @@ class ReportSettings(Section):
     images: bool = True
 
 
+class DiagnoseSettings(Section):
+    every_checkpoint: bool = False
+    items: Count = 200  # of each benchmark
+
+
 class ClusterSettings(Section):
     redis: Text = "redis://127.0.0.1:6379/0"
     postgres: Text = "postgresql://127.0.0.1:5432/vev"
@@ -309,10 +315,12 @@ class Settings(Section):
     benchmarks: dict[str, BenchmarkSettings] = {}
     checkpoints: dict[str, CheckpointSettings] = {}
     judges: dict[str, CheckpointSettings] = {}
+    language_models: dict[str, CheckpointSettings] = {}
     corpora: dict[str, CorpusSettings] = {}
     watch: WatchSettings = WatchSettings()
     cache: CacheSettings = CacheSettings()
     report: ReportSettings = ReportSettings()
+    diagnose: DiagnoseSettings = DiagnoseSettings()
     cluster: ClusterSettings | None = None
     vllm: VllmSettings = VllmSettings()
 

@@ -21,7 +21,7 @@ from vev_assets.core.names import fold, identifier
 from vev_assets.suites import AVERAGE, OVERALL, POOLED, SUITES
 
 NOT_IN_PARTITION_KEYS = re.compile(r"[|,\[\]\x00-\x1f\ud800-\udfff]|\.\.\.|^\s*$")
-_OF_TRAINING = ("trained_on", "overlaps", "held_out", "group", "training_seconds")
+_OF_TRAINING = ("trained_on", "overlaps", "held_out", "group", "training_seconds", "language_model")
 _OF_ANY_CHECKPOINT = (*_OF_TRAINING, "coordinates", "resized_max_pixels", "split_thinking")
 _OF_REPLIES = ("id_column", "reply_column")
 _OF_A_SERVER = (*ServerSettings.model_fields, *PromptSettings.model_fields, "model", "revision", "options")
@@ -36,9 +36,10 @@ _SET_FOR_VLLM = (  # vev sets these arguments itself, or they would have vLLM ru
 def validate(settings: Settings) -> None:
     _check_names(settings)
     _check_benchmarks(settings)
-    for table, sections in (("checkpoints", settings.checkpoints), ("judges", settings.judges)):
-        for name, section in sections.items():
+    for table in ("checkpoints", "judges", "language_models"):
+        for name, section in getattr(settings, table).items():
             _check_source(settings, table, name, section)
+    _check_language_models(settings)
     _check_factories(settings)
     _check_engines(settings)
     _check_corpora(settings)
@@ -57,6 +58,7 @@ def model_sections(settings: Settings) -> dict[str, ModelSettings]:
     return {
         **{f"checkpoints.{name}": section for name, section in settings.checkpoints.items()},
         **{f"judges.{name}": section for name, section in settings.judges.items()},
+        **{f"language_models.{name}": section for name, section in settings.language_models.items()},
         "watch": watch,
         **{f"watch.folders: {folder.path}": watch.for_checkpoint(folder, folder.path) for folder in watch.folders},
         **{f"watch.repos: {repo.repo}": watch.for_checkpoint(repo, repo.repo) for repo in watch.repos},
@@ -132,6 +134,8 @@ def _check_source(settings: Settings, table: str, name: str, section: Checkpoint
         idle := given & {*_OF_ANY_CHECKPOINT, *PromptSettings.model_fields, "replies", "cue", "labels"}
     ):
         raise VevError(f"{header} has `{min(idle)}`, which is only for a checkpoint. Remove it.")
+    if table == "language_models" and (idle := given & {*_OF_TRAINING, "replies", "labels"}):
+        raise VevError(f"{header} has `{min(idle)}`, which is only for a checkpoint. Remove it.")
     if not (section.model or section.replies):
         raise VevError(f"`{table}.{name}.model` is missing. Add it.")
     _require_known(section.replies, benchmarks, f"{header} has replies to", ", which is no benchmark")
@@ -158,6 +162,18 @@ def _check_server(header: str, section: CheckpointSettings) -> None:
         raise VevError(f'{header} needs a `url` like "http://localhost:8000/v1", with no password and no query.')
     if section.api_key_env and not re.fullmatch(r"[A-Za-z_]\w{0,63}", section.api_key_env):
         raise VevError(f"{header} needs a variable's name as `api_key_env`, such as OPENAI_API_KEY, and not the key.")
+
+
+def _check_language_models(settings: Settings) -> None:
+    named = {header: model.language_model for header, model in model_sections(settings).items() if model.language_model}
+    for header, name in named.items():
+        absent = ", but there is no such section under [language_models]. Add one, with its `model`"
+        _require_known([name], settings.language_models, f"{header}.language_model names", absent)
+    if unused := [name for name in settings.language_models if name not in named.values()]:
+        raise VevError(
+            f'[language_models.{unused[0]}] is not used. Set language_model = "{unused[0]}" for the checkpoints that '
+            "were built on it."
+        )
 
 
 def _check_factories(settings: Settings) -> None:

@@ -1,6 +1,7 @@
 """The assets before `report`. Each asks the runner for its partitions, which also builds the upstreams they lack."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -41,7 +42,10 @@ def _asset(
     )
     def materialize(context: AssetExecutionContext, run: RunParam) -> Any:
         with run.step(context.op_execution_context) as (run_context, lineage):
-            failures = update(run_context, _selection(name, context.partition_keys)).results.failures
+            selection = _selection(name, context.partition_keys)
+            if name == "variants":
+                selection = replace(selection, sample=run_context.settings.diagnose.items)
+            failures = update(run_context, selection).results.failures_of(selection.assets)
             run.release()
             publish(run_context)
             built = lineage.take(name)
@@ -59,7 +63,8 @@ def _asset(
 
 def _selection(asset: str, keys: Sequence[str]) -> Selection:
     if partitions_of(asset) is not GRID:
-        return Selection((asset,), **{"corpora" if asset == "training_index" else "benchmarks": tuple(keys)})
+        names = tuple(keys)
+        return Selection((asset,), corpora=names) if asset == "training_index" else Selection((asset,), names)
     cells = [GRID.get_partition_key_from_str(key).keys_by_dimension for key in keys]
     benchmarks, checkpoints = (
         tuple(dict.fromkeys(cell[axis] for cell in cells)) for axis in ("benchmark", "checkpoint")
@@ -122,6 +127,11 @@ ASSETS = [
     _asset(
         "router_statistics",
         "One row for each layer of a mixture of experts: routing variance, tail tokens and expert load.",
+        {"pytorch", "duckdb"},
+    ),
+    _asset(
+        "variants",
+        "One row for each way of asking a sampled item: as it is, without its image, and with its options rotated.",
         {"pytorch", "duckdb"},
     ),
 ]

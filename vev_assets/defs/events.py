@@ -15,7 +15,7 @@ from vev_assets.defs.partitions import cell_key, partitions_of
 from vev_assets.pipeline.items.checks import Check, check_items, check_raw
 from vev_assets.pipeline.items.raw import RAW
 from vev_assets.pipeline.items.step import ITEMS
-from vev_assets.pipeline.plan import CellKey, Plan
+from vev_assets.pipeline.plan import CellKey, Plan, TaskKey
 from vev_assets.pipeline.predictions.router_statistics import ROUTING
 from vev_assets.pipeline.predictions.table import PREDICTIONS
 from vev_assets.pipeline.scores.table import SCORES
@@ -50,6 +50,8 @@ class Lineage:
         self._entries = dict[tuple[str, str], AssetPartition]()
 
     def served(self, table: Table[Any], key: Key, partition: Partition[Any]) -> None:
+        if isinstance(task := key.task if isinstance(key, CellKey) else key, TaskKey) and task.is_variant:
+            return  # The asset `variants` stands for a variant's items, predictions and scores.
         entry, frame = self._partition(table, key), partition.frame
         if key in entry.versions:
             return

@@ -46,8 +46,8 @@ def update_in_a_run(selection: Selection) -> Results:
         except dg.Failure as error:
             outcome.append(VevError(error.description))
             raise
-        if results.failures:
-            raise failure("The results are incomplete:", results.failures)
+        if failures := results.failures_of(selection.assets):
+            raise failure("The results are incomplete:", failures)
 
     @dg.job(name="command", resource_defs={"run": run_resource}, logger_defs={"progress": progress_logger})
     def job() -> None:

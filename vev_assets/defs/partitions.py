@@ -6,6 +6,7 @@ import dagster as dg
 
 from vev_assets.pipeline.plan import Plan
 from vev_assets.pipeline.results import CELL_TABLES
+from vev_assets.pipeline.scores.variants import VARIANTS
 
 BENCHMARKS = dg.DynamicPartitionsDefinition(name="benchmark")
 CHECKPOINTS = dg.DynamicPartitionsDefinition(name="checkpoint")
@@ -14,7 +15,7 @@ GRID = dg.MultiPartitionsDefinition({"benchmark": BENCHMARKS, "checkpoint": CHEC
 
 
 def partitions_of(asset: str) -> dg.PartitionsDefinition[Any]:
-    if asset in (table.asset for table in CELL_TABLES):
+    if asset in (table.asset for table in (*CELL_TABLES, VARIANTS)):
         return GRID
     return CORPORA if asset == "training_index" else BENCHMARKS
 

@@ -126,13 +126,13 @@ def render(
 @dg.graph_asset(
     ins=dict.fromkeys(_UPSTREAM, dg.AssetIn(dagster_type=dg.Nothing)), kinds={"duckdb"}, check_specs=[_NOT_WORSE]
 )
-def report(scores: None, contamination_flags: None, router_statistics: None) -> object:
+def report(scores: None, contamination_flags: None, router_statistics: None, variants: None) -> object:
     """Verdicts, accuracy, calibration and paired differences on all, clean and flagged items, as files in reports/.
 
     Materializing it brings every missing or stale upstream up to date, with one model load for each checkpoint.
     """
     snapshot, stale, chunks = catch_up(
-        scores=scores, contamination_flags=contamination_flags, router_statistics=router_statistics
+        scores=scores, contamination_flags=contamination_flags, router_statistics=router_statistics, variants=variants
     )
     answered = gather(stale, chunks.map(lambda chunk: predict(snapshot, chunk)).collect())
     written, check = render(snapshot, answered.map(lambda ahead: evaluate_one(snapshot, ahead)).collect())

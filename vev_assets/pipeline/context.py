@@ -18,7 +18,7 @@ from vev_assets.models.device import choose_dtype
 from vev_assets.models.gpus.choice import DeviceChooser
 from vev_assets.models.manager import ModelManager
 from vev_assets.models.protocol import ModelSpec
-from vev_assets.pipeline.plan import Plan, Task, backlog_of, judge_entry, make_plan
+from vev_assets.pipeline.plan import Plan, Task, backlog_of, judge_entry, language_model_entry, make_plan
 from vev_assets.pipeline.tables import Listener, Mode, TableCache, code_version
 from vev_assets.store.history import History
 
@@ -93,9 +93,10 @@ class RunContext:
         return TableCache(self.home.cache("tables"), self.mode, self.listener)
 
     def checkpoint(self, name: str) -> Checkpoint:
-        """Return a checkpoint by its name, or a judge by its `judge_entry`."""
-        judges = {judge_entry(judge): settings for judge, settings in self.settings.judges.items()}
-        return Checkpoint(judges[name], "", name) if name in judges else self.registry.checkpoints[name]
+        """Return a checkpoint by its name, or a judge or a language model by its entry."""
+        others = {judge_entry(judge): settings for judge, settings in self.settings.judges.items()}
+        others |= {language_model_entry(model): settings for model, settings in self.settings.language_models.items()}
+        return Checkpoint(others[name], "", name) if name in others else self.registry.checkpoints[name]
 
     def replanned(self, backlog: Sequence[str] = ()) -> "RunContext":
         """Return the context with the history as it is now, and without the saves that have been deleted since."""

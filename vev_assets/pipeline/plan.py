@@ -21,11 +21,24 @@ from vev_assets.stats.readings import OFFICIAL, READ, in_reading
 from vev_assets.suites import SUITES, Member, Suite
 
 _SHORT_REPLY, _ROOM_TO_THINK = 32, 8192  # new tokens
+SIGHTED, BLIND, ROTATED = VARIANT_KINDS = "sighted", "blind", "rotated"
 
 
 class TaskKey(NamedTuple):
     benchmark: str
     suite: str | None
+
+    @property
+    def is_variant(self) -> bool:
+        """Tell whether it is a variant's, which has the variant in brackets after its benchmark. No name has those."""
+        return self.benchmark.endswith("]")
+
+
+class Variant(NamedTuple):
+    """A variant asks a sample of a task's items in another way. It is never among a plan's tasks."""
+
+    kind: str
+    size: int  # of the sample, in items
 
 
 class CellKey(NamedTuple):
@@ -52,6 +65,7 @@ class Task:
     by_logits: bool = True  # how its closed questions are answered
     prompting: Prompting = field(default_factory=Prompting)
     definition: str = ""  # a digest of what defines a benchmark that is not built in
+    variant: Variant | None = None
 
     @property
     def name(self) -> str:
@@ -63,11 +77,12 @@ class Task:
 
     @cached_property
     def key(self) -> TaskKey:
-        return TaskKey(self.name, self.suite_name)
+        variant = f"[{self.variant.kind} {self.variant.size}]" if self.variant else ""
+        return TaskKey(self.name + variant, self.suite_name)
 
     @cached_property
     def label(self) -> str:
-        return task_label(self.name, self.suite_name)
+        return task_label(self.name, self.suite_name) + (f", {self.variant.kind}" if self.variant else "")
 
     @property
     def protocol(self) -> dict[str, object]:
@@ -203,6 +218,10 @@ def _choose_judge(settings: Settings, benchmark: Benchmark) -> str | None:
 def judge_entry(judge: str) -> str:
     """Return the name that a judge has among the models. It cannot clash, since no checkpoint's has brackets."""
     return f"[judges.{judge}]"
+
+
+def language_model_entry(name: str) -> str:
+    return f"[language_models.{name}]"
 
 
 def _expand_tasks(name: str, settings: Settings, home: Home) -> Iterator[Task]:

@@ -63,6 +63,12 @@ class Evaluation:
     computed: dict[TaskKey, int] = field(default_factory=dict)  # how many items were answered in this run
     unconfirmed: str | None = None  # why its stored answers, or its judge's, could not be checked against the server
     hub_error: str | None = None  # why the hub could not say whether there is a newer revision
+    variants: dict[TaskKey, str] = field(default_factory=dict)  # the version of each task's table of variants
+    variant_failures: list[Failure] = field(default_factory=list)  # They are apart, so that they touch no verdict.
+
+    @property
+    def all_failures(self) -> list[Failure]:
+        return [*self.failures, *self.variant_failures]
 
     @property
     def provenance(self) -> Provenance | None:
@@ -104,6 +110,11 @@ class Results:
     def failures(self) -> list[Failure]:
         of_checkpoints = (failure for evaluation in self.evaluations.values() for failure in evaluation.failures)
         return list(dict.fromkeys([*self.prepared.failures, *of_checkpoints]))
+
+    def failures_of(self, assets: Sequence[str]) -> list[Failure]:
+        """Return the failures, and those of the variants too if they alone were asked for."""
+        sides = self.evaluations.values() if tuple(assets) == ("variants",) else ()
+        return [*self.failures, *(failure for side in sides for failure in side.variant_failures)]
 
     def items(self, task: Task) -> Items:
         return self.prepared.items[task.key]

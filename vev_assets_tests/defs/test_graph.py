@@ -57,7 +57,8 @@ def test_the_lineage():
         "predictions": ["items"],
         "scores": ["predictions"],
         "router_statistics": ["items"],
-        "report": ["contamination_flags", "router_statistics", "scores"],
+        "variants": ["items"],
+        "report": ["contamination_flags", "router_statistics", "scores", "variants"],
     }
     assert all(node.description for node in graph.asset_nodes)
 

@@ -3,12 +3,15 @@
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
 
 from vev_assets.benchmarks.base import PLAIN
+from vev_assets.config.prompting import choose_prompting
+from vev_assets.config.settings import ModelSettings
+from vev_assets.config.validation import model_sections
 from vev_assets.core.errors import Failure, VevError
 from vev_assets.core.images import ImageRef
 from vev_assets.pipeline.context import RunContext, once_per_run
@@ -22,6 +25,7 @@ from vev_assets.pipeline.items.table import (
     untag_partial_groups,
     without_need_of_images,
 )
+from vev_assets.pipeline.items.variants import vary
 from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.tables import Mode, Table
 from vev_assets.store.partitions import Partition
@@ -45,6 +49,8 @@ Items = Partition[ItemSummary]
 
 @once_per_run
 def items(context: RunContext, task: Task) -> Items:
+    if task.variant:
+        return _variant_items(context, task)
     raw, seed, needs_images = raw_benchmark(context, task.name), context.settings.run.seed, context.plan.runs_a_model
     inputs = [raw.version, task.limit, seed, task.wording, needs_images, task.samples]
 
@@ -53,6 +59,22 @@ def items(context: RunContext, task: Task) -> Items:
         return _filter(task, reword(task, read) if needs_images else without_need_of_images(read), seed)
 
     if context.mode is Mode.DRY_RUN:  # They are chosen in memory, so that a new `limit` can be counted.
+        return context.tables.peek(ITEMS, task.key, inputs) or build()
+    return context.tables.get(ITEMS, task.key, inputs, build)
+
+
+def _variant_items(context: RunContext, task: Task) -> Items:
+    """Return a variant's rows. All checkpoints get the same, so the rotations must suit every one's templates."""
+    settings, whole = context.settings, items(context, replace(task, variant=None))
+    models = (ModelSettings(), *model_sections(settings).values())
+    promptings = list(dict.fromkeys(choose_prompting(settings, task.name, model) for model in models))
+    inputs = [whole.version, sorted({(*prompting.templates, prompting.system or "") for prompting in promptings})]
+
+    def build() -> Items:
+        table, left_alone = vary(task, whole.frame, settings.run.seed, promptings)
+        return Partition(ItemSummary(len(table), whole.meta.total, table["cluster"].n_unique(), left_alone, 0), table)
+
+    if context.mode is not Mode.BUILD:  # They cost little, so a command that only looks makes them in memory.
         return context.tables.peek(ITEMS, task.key, inputs) or build()
     return context.tables.get(ITEMS, task.key, inputs, build)
 

@@ -19,6 +19,7 @@ from vev_assets.pipeline.predictions.router_statistics import ROUTING, ROUTING_S
 from vev_assets.pipeline.predictions.table import CELL_SCHEMA, PREDICTIONS
 from vev_assets.pipeline.results import Results
 from vev_assets.pipeline.scores.table import CALIBRATION_SCHEMA, MEASURE, SCORE_SCHEMA, SCORES
+from vev_assets.pipeline.scores.variants import VARIANT_SCHEMA, VARIANTS
 from vev_assets.pipeline.tables import Key, Table, code_version, key_columns
 from vev_assets.report.schema import REPORT_SCHEMAS
 from vev_assets.store import database
@@ -34,7 +35,9 @@ def publish(context: RunContext, results: Results | None = None) -> None:
     tasks = [task.key for task in (results.prepared if results else plan).tasks]
     corpora = [(name,) for name in (results.findings if results else plan).corpora]
     cells = [CellKey(task, name) for name in plan.checkpoints for task in tasks]
+    varied = cells
     if results:
+        varied = [cell for cell in cells if cell.task in results.evaluations[cell.checkpoint].variants]
         cells = [cell for cell in cells if cell.task in results.evaluations[cell.checkpoint].cells]
 
     def copied(
@@ -63,6 +66,7 @@ def publish(context: RunContext, results: Results | None = None) -> None:
         "predictions": copied(PREDICTIONS, cells, by_cell, CELL_SCHEMA),
         "scores": copied(SCORES, cells, by_cell, {**SCORE_SCHEMA, **CALIBRATION_SCHEMA, "measures": pl.String()}),
         "router_statistics": copied(ROUTING, cells, by_cell, ROUTING_SCHEMA),
+        "variants": copied(VARIANTS, varied, by_cell, {**VARIANT_SCHEMA, "measures": pl.String()}),
         **{table.name: copied(table, [()], (), REPORT_SCHEMAS[table.name]) for table in REPORT_TABLES},
     }
     with FileLock(context.home.cache("turns") / "database"):  # With workers, several assets may end at once.

@@ -66,7 +66,7 @@ def write_report(context: RunContext, results: Results, attempted: Sequence[Eval
         work=sum((evaluation.work for evaluation in attempted), Work()),
         notices=list(dict.fromkeys(line for task in plan.tasks for line in (task.benchmark.notice or "").splitlines())),
         warnings=all_warnings(results),
-        failures=[*prepared.failures, *(failure for evaluation in attempted for failure in evaluation.failures)],
+        failures=[*prepared.failures, *(failure for evaluation in attempted for failure in evaluation.all_failures)],
         benchmarks=[_describe_benchmark(results, task) for task in prepared.tasks],
         suites=list(_describe_suites(plan)),
         runs=[run for evaluation in evaluations.values() for run in _describe_runs(results, evaluation)],

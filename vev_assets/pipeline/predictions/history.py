@@ -19,7 +19,7 @@ KILLED = "The run was killed or stopped while it was evaluated."
 
 def record_evaluation(context: RunContext, name: str, tasks: Sequence[Task], cues: Mapping[str, Any]) -> None:
     checkpoint = context.checkpoint(name)
-    if checkpoint.results_only:
+    if checkpoint.results_only or any(task.variant for task in tasks):
         return
     model, saved = resolve_model(context, name), checkpoint.saved
     place = checkpoint.series, checkpoint.label, model.weights

@@ -17,6 +17,7 @@ from vev_assets.pipeline.predictions.history import attempting
 from vev_assets.pipeline.predictions.predictor import Predictor
 from vev_assets.pipeline.predictions.step import unanswered
 from vev_assets.pipeline.runner.prepare import collect_failures, prepare
+from vev_assets.pipeline.runner.variants import owed_variants, sample_size, variants_of
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def split_into_chunks(
         closing(Predictor(context, name)) as predictor,
     ):
         tasks = predictor.backend.runnable(prepare(context).tasks) if predictor.backend.capabilities.is_local else []
+        size = sample_size(context)
+        tasks += variants_of(context, owed_variants(context, name, tasks, size), size or 0)
         taken = assigned.setdefault(fingerprint := predictor.provenance.fingerprint, set())
         missing = [request for request in unanswered(context, predictor, tasks) if request.key not in taken]
         taken.update(request.key for request in missing)

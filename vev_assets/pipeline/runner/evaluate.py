@@ -24,6 +24,13 @@ from vev_assets.pipeline.runner.cells import fresh_cells, inputs_digest, store_a
 from vev_assets.pipeline.runner.chunks import ChunkResult, release_predictor
 from vev_assets.pipeline.runner.prepare import collect_failures, prepare
 from vev_assets.pipeline.runner.selection import EVERYTHING, Selection
+from vev_assets.pipeline.runner.variants import (
+    ask_variants,
+    owed_variants,
+    sample_size,
+    score_variants,
+    stored_variants,
+)
 from vev_assets.pipeline.scores.step import scores
 from vev_assets.pipeline.scores.table import SCORES
 from vev_assets.sources import hub
@@ -49,18 +56,22 @@ def evaluate(
     return _confirm_weights(context, evaluation)
 
 
-def load_if_fresh(context: RunContext, name: str, tasks: Sequence[Task]) -> Evaluation | None:
+def load_if_fresh(
+    context: RunContext, name: str, tasks: Sequence[Task], *, needs_variants: bool = True
+) -> Evaluation | None:
     """Return the checkpoint's stored evaluation on these tasks, if nothing in it has changed or failed."""
-    checkpoint = context.checkpoint(name)
+    checkpoint, size = context.checkpoint(name), sample_size(context)
     with suppress(VevError, OSError):  # It is reported when the checkpoint is evaluated.
         stored = fresh_cells(context, name, tasks) if checkpoint.results_only or checkpoint.record else None
         if not (stored and standing(context, name).is_settled):
             return None
-        if not any(cell.failure for cell in stored.cells):
+        is_owed = needs_variants and owed_variants(context, name, tasks, size)
+        if not (is_owed or any(cell.failure for cell in stored.cells)):
             asked = stored.cells if backend_for(context, name).capabilities.answers_requests else ()
             cached = sum(cell.predictions.rows - cell.predictions.failed - cell.predictions.unasked for cell in asked)
             note_attempt(context, name, None)
             evaluation = Evaluation(name, stored.by_task, Work(requests_cached=cached), skipped={**stored.skipped})
+            evaluation.variants = stored_variants(context, name, tasks, size)
             return _confirm_weights(context, evaluation)
     return None
 
@@ -77,6 +88,7 @@ def _build_cells(
             predicted = predictions(context, predictor, tasks) if selection.includes("predictions") else {}
             to_route = tasks if selection.includes("router_statistics") else ()
             routed = {task.key: router_statistics(context, predictor, task) for task in to_route}
+            variants = ask_variants(context, predictor, tasks, sample_size(context, selection))
         finally:
             cached = max(0, predictor.work.requests_cached - ahead.work.requests_run)
             evaluation.work = replace(predictor.work + ahead.work, requests_cached=cached)
@@ -105,6 +117,7 @@ def _build_cells(
         store_all(context, evaluation, prepared)
     elif predicted:
         store_some(context, evaluation, predicted)
+    score_variants(context, evaluation, variants, tasks)
     return others
 
 

@@ -13,7 +13,8 @@ UPSTREAMS: dict[str, tuple[str, ...]] = {
     "predictions": ("items",),
     "scores": ("predictions",),
     "router_statistics": ("items",),
-    "report": ("scores", "contamination_flags", "router_statistics"),
+    "variants": ("items",),
+    "report": ("scores", "contamination_flags", "router_statistics", "variants"),
 }
 
 
@@ -25,6 +26,7 @@ class Selection:
     benchmarks: tuple[str, ...] | None = None
     checkpoints: tuple[str, ...] | None = None
     corpora: tuple[str, ...] | None = None
+    sample: int | None = None  # The variants are run on this many items, whatever [diagnose] says.
 
     def includes(self, asset: str) -> bool:
         return asset in self.assets or any(Selection(UPSTREAMS[name]).includes(asset) for name in self.assets)

@@ -31,7 +31,7 @@ def update(context: RunContext, selection: Selection = EVERYTHING) -> RunResult:
     """Bring the selected assets, benchmarks and checkpoints up to date, with their upstreams."""
     prepared = start(context, selection)
     evaluations = {}
-    if selection.includes("predictions") or selection.includes("router_statistics"):
+    if any(map(selection.includes, ("predictions", "router_statistics", "variants"))):
         for name in running_order(context, selection.checkpoints):
             fresh = load_if_fresh(context, name, prepared.tasks) if selection.has_whole_checkpoints else None
             evaluations[name] = fresh or evaluate(context, name, selection)
@@ -60,7 +60,7 @@ def write_outputs(context: RunContext, evaluated: Sequence[Evaluation]) -> RunRe
         if earlier and (earlier.cells or not checkpoint.results_only):
             evaluations[name] = earlier
         else:  # One that was deleted during the run still has what earlier runs stored.
-            stored = load_if_fresh(context, name, prepared.tasks) or evaluate(context, name)
+            stored = load_if_fresh(context, name, prepared.tasks, needs_variants=False) or evaluate(context, name)
             evaluations[name] = replace(stored, work=earlier.work) if earlier else stored
     results = Results(context.plan, context.tables, prepared, evaluations)
     result = write_report(context, results, list((given | evaluations).values()))

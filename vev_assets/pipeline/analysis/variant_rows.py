@@ -1,0 +1,28 @@
+"""Give the statistics a checkpoint's scores on a task's variants, row for row with the task's ordinary items."""
+
+import polars as pl
+
+from vev_assets.pipeline.items.variants import ROW
+from vev_assets.pipeline.plan import BLIND, CellKey, Task
+from vev_assets.pipeline.results import Evaluation, Results
+from vev_assets.pipeline.scores.table import to_rows
+from vev_assets.pipeline.scores.variants import VARIANTS, VariantSummary
+from vev_assets.stats.rows import Rows
+from vev_assets.store.partitions import Partition
+
+
+def variants_table(results: Results, task: Task, evaluation: Evaluation) -> Partition[VariantSummary] | None:
+    version = evaluation.variants.get(task.key)
+    return results.tables.at_version(VARIANTS, CellKey(task.key, evaluation.checkpoint), version) if version else None
+
+
+def variant_rows(results: Results, task: Task, evaluation: Evaluation, variant: str = BLIND) -> Rows | None:
+    """Return the blind, sighted or language model's scores, which are NaN outside the sample. None means not run.
+
+    They change only when `evaluation.variants[task.key]` does.
+    """
+    table, items = variants_table(results, task, evaluation), results.items(task).frame
+    if not table or (scored := table.frame.filter(variant=variant)).is_empty():
+        return None
+    places = items.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias(ROW))
+    return to_rows(items, places.join(scored, ROW, "left", maintain_order="left"))
