@@ -7,6 +7,7 @@ import click
 import vev_assets
 from vev_assets.cli.cache import cache
 from vev_assets.cli.compare import compare
+from vev_assets.cli.diagnose import diagnose
 from vev_assets.cli.export import export
 from vev_assets.cli.init import init
 from vev_assets.cli.list import list_
@@ -20,7 +21,9 @@ from vev_assets.cli.ui import ui
 from vev_assets.cli.worker import worker
 
 
-@click.group(commands=[init, list_, run, ui, worker, compare, rank, status, show, score, export, overlap, index, cache])
+@click.group(
+    commands=[init, list_, run, ui, worker, compare, diagnose, rank, status, show, score, export, overlap, index, cache]
+)
 @click.version_option(vev_assets.__version__)
 def main() -> None:
     """Evaluate vision-language checkpoints. Settings, caches and reports live in VEV_HOME (default ./data)."""

@@ -26,7 +26,7 @@ def valid_settings(home: Home) -> Settings:
 def inputs_of(home: Home) -> list[Path]:
     """Return the files and folders that the settings name, and those of the home that later runs read."""
     settings = load_settings(home.settings)
-    listed = [*settings.checkpoints.values(), *settings.judges.values()]
+    listed = [*settings.checkpoints.values(), *settings.judges.values(), *settings.language_models.values()]
     models = [*listed, settings.watch, *settings.watch.folders, *settings.watch.repos]
     named = [
         *(path for section in settings.benchmarks.values() for path in (section.path, section.judge_prompt)),

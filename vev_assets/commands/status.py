@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from vev_assets.config.home import Home
 from vev_assets.config.lock import is_busy, is_running
 from vev_assets.core.errors import VevError, describe
-from vev_assets.core.names import task_label
+from vev_assets.core.names import list_names, task_label
 from vev_assets.pipeline.context import RunContext, start_run
 from vev_assets.pipeline.items.raw import raw_benchmark
 from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.predictions.backends import backend_for
 from vev_assets.pipeline.runner.cells import StoredCells, inputs_digest, last_cells
+from vev_assets.pipeline.runner.variants import owed_variants, sample_size, why_not_diagnosed
 from vev_assets.pipeline.tables import Mode, NotBuiltError
 from vev_assets.report.blocks import Block, Bullets, Table
 
@@ -27,7 +29,23 @@ def status(home: Home) -> dict[str, Any]:
             if running and state not in ("done", "skipped"):
                 state, why = "running", None
             cells.append({"checkpoint": name, **task.key._asdict(), "state": state, "why": why})
-    return {"format": 1, "running": is_busy(home), "cells": cells, "notes": registry.notes}
+    variants = [
+        {"checkpoint": name, **task.key._asdict(), "state": "missing" if task in owed else "done"}
+        for name in plan.checkpoints
+        if (owed := variants_to_ask(context, name)) is not None
+        for task in plan.tasks
+    ]
+    return {"format": 1, "running": is_busy(home), "cells": cells, "variants": variants, "notes": registry.notes}
+
+
+def variants_to_ask(context: RunContext, name: str) -> list[Task] | None:
+    """Return the tasks whose variants a run would ask of a checkpoint, or None if a run gives it no variants."""
+    size, checkpoint, tasks = sample_size(context), context.checkpoint(name), context.plan.tasks
+    if not size or checkpoint.results_only or checkpoint.settings.replies:
+        return None
+    with suppress(VevError, OSError):  # It is not downloaded yet, or its cells show the failure.
+        return None if why_not_diagnosed(context, name) else owed_variants(context, name, tasks, size)
+    return list(tasks)
 
 
 def state_of(context: RunContext, task: Task, name: str, stored: StoredCells) -> tuple[str, str | None]:
@@ -67,5 +85,8 @@ def page(status: Mapping[str, Any]) -> Iterator[Block]:
     yield Table(["checkpoint", *next(iter(grid.values()))], [[name, *row.values()] for name, row in grid.items()])
     counts = ", ".join(f"{count:,} {state}" for state, count in Counter(c["state"] for c in status["cells"]).items())
     yield f"{counts}. A run is in progress." if status["running"] else f"{counts}."
+    if variants := status["variants"]:
+        lacking = list(dict.fromkeys(cell["checkpoint"] for cell in variants if cell["state"] != "done"))
+        yield f"The variants of {list_names(lacking)} are still to be run." if lacking else "The variants are done."
     if lines := [*(f"{', '.join(dict.fromkeys(names))}: {why}" for why, names in reasons.items()), *status["notes"]]:
         yield Bullets(lines)

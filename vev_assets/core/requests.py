@@ -18,6 +18,9 @@ class Turn:
     role: str
     parts: tuple[str | ImageRef, ...]
 
+    def without_images(self) -> "Turn":
+        return Turn(self.role, ("".join(part for part in self.parts if isinstance(part, str)),))
+
 
 @dataclass(frozen=True)
 class Sampling:

@@ -62,7 +62,10 @@ class PlainModel:
         replies = prompter.generate(self._amend(prompter.to_device(inputs), requests), requests)
         return list(map(prompter.reply, requests, prompts, replies))
 
+    def _inputs(self, requests: Sequence[Request], side: Literal["left", "right"]) -> Inputs:
+        return self._prompter.encode(requests, padding=True, padding_side=side)
+
     def _encode(self, requests: Sequence[Request], side: Literal["left", "right"]) -> tuple[Inputs, list[list[int]]]:
-        inputs = self._prompter.encode(requests, padding=True, padding_side=side)
+        inputs = self._inputs(requests, side)
         rows = zip(inputs["input_ids"], inputs["attention_mask"], strict=True)
         return inputs, [tokens[mask.bool()].tolist() for tokens, mask in rows]

@@ -18,19 +18,18 @@ REFERS_TO_OTHERS = "an option refers to others"
 NAMES_LETTERS = "the question names an option's letter or place"
 NOT_REBUILT = "the prompt cannot be rebuilt with the options moved"
 
-_MOST_OPTIONS = 26
+MOST_OPTIONS = 26
 _OPTION = r"(?:options?|choices?|answers?|alternatives?|responses?)"
 _ORDINAL = r"(?:first|second|third|fourth|fifth|last|final|top|previous|preceding|next|[1-9](?:st|nd|rd|th))"
-_PLACE = (
-    rf"\b{_ORDINAL}(?: \w+)? {_OPTION}\b|\b(?:option|choice|alternative)s? *[(#]?(?:\d|[a-z]\b(?! [a-z]{{3}}))|选项 ?\w"
-)
-_QUANTIFIER = r"(?:all|none|both|neither|either|any|each|some|one|two|three|nothing|everything)"
+_PLACE = rf"\b{_ORDINAL}(?: \w+)? {_OPTION}\b|\b(?:option|choice|alternative)s?\b *[(#]?(?:\d|[a-z]\b(?! [a-z]{{3}}))|选项 ?\w"
+_QUANTIFIER = r"(?:all|none|both|neither|either|any|each|some|nothing|everything)"
+_SO_MANY = rf"(?:{_QUANTIFIER}|one|two|three)"
 _REFERENCE = re.compile(
-    rf"{_PLACE}|\b{_QUANTIFIER}\b.*\b{_OPTION}\b|\b(?:no|other) (?:\w+ )?{_OPTION}\b"
+    rf"{_PLACE}|\b{_SO_MANY}\b.*\b{_OPTION}\b|\b(?:no|other) (?:\w+ )?{_OPTION}\b"
     r"|\bthe (?:above|below|foregoing|former|latter)\b|\b(?:aforementioned|above-?mentioned)\b"
     rf"|\b(?:{_QUANTIFIER}(?: of)?|listed|mentioned|given|stated|as) (?:above|below)\b(?! (?:the|an?|\d))"
     rf"|\babove (?:all|are|is|{_OPTION}|statements?)\b"
-    rf"|\b{_QUANTIFIER} (?:\w+ )?of (?:these|those|them|the (?:others?|rest|following|previous|preceding|listed"
+    rf"|\b{_SO_MANY} (?:\w+ )?of (?:this$|these|those|them|the (?:others?|rest|following|previous|preceding|listed"
     r"|two|three|four)\b(?! \w))"
     rf"|^\W*(?:{_QUANTIFIER}|others?|not listed|all (?:these|three|four))(?: (?:is|are)(?: \w+){{1,2}})?\W*$"
     rf"|^\W*(?:both |only |the )+(?:{_ORDINAL} (?:two|three)|\(?\d\)? (?:and|&) \(?\d\)?)\W*$"
@@ -43,9 +42,11 @@ _IMAGE = re.compile(r"<(?:image|img)[ _]?\d*>|!\[.*\]\(|\.(?:png|jpe?g|webp)$", 
 _LONE_LETTER = re.compile(r"\W*[A-Za-z]\W*")
 _NOT_A_LABEL = re.compile(r"(?i:vitamin|hepatitis|type|grade|class) [A-Z]\b|[\d°] ?[A-Z]\b|\b[A-Z][-'\u2019]\w")
 _ARTICLE = re.compile(r"(?:^|(?<=[.?!:\n\"“]))\s*(?:A|I) (?!(?:and|or|nor|is|are|was|only|to|but|plus)\b)(?=[\w\"'$])")
-# In a question, a letter after a noun is the name of a thing, as in "angle A".
-_BEFORE_A_LETTER = (
-    rf"(?:{_OPTION}|statements?|is|are|not|than|between|and|or|if|but|choose|pick|select|except|out|both)"
+# In a question, letters after such a word are the names of things, as in "the points A, B and C".
+_NAMED_THINGS = re.compile(
+    r"(?:\b(?i:point|angle|vertex|vertice|circle|center|centre|line|side|node|stage|step|label|part|sample|figure"
+    r"|panel|region|area|position|object|solution|country|countrie|group|plan|model|image|arrow|column|row)s? |[∠⊙△] ?)"
+    r"[A-Z]\b(?:(?:,? (?:and|or|to) |, ?)[A-Z]\b)*|\b[A-Z] ?="
 )
 
 
@@ -57,7 +58,7 @@ def why_left_alone(question: Question, promptings: Sequence[Prompting]) -> str |
         return OWN_SCORER
     if item.faulty_key or item.answer not in labels:
         return FAULTY_KEY
-    if len(labels) > _MOST_OPTIONS:
+    if len(labels) > MOST_OPTIONS:
         return TOO_MANY
     if not all(texts) or any(map(_IMAGE.search, texts)) or all(map(_LONE_LETTER.fullmatch, texts)):
         return IN_THE_IMAGE
@@ -123,8 +124,8 @@ def _names_a_label(text: str, labels: Sequence[str]) -> bool:
     every = r"[\s,/'\"()]*(?:(?:or|and) [('\"]?)?".join(map(re.escape, labels))
     text = re.sub(rf"\(?\b(?:{every}|{labels[0]}(?:-| to ){labels[-1]})\b\)?", " ", text)
     label = f"(?:{'|'.join(map(re.escape, labels))})"
-    lone = rf"(?m)(?:^|[(\[]|[.?!:,] |\b(?i:{_BEFORE_A_LETTER}) ){label}\b(?![-'\u2019]\w| ?=)"
-    return bool(re.search(_PLACE, text, re.IGNORECASE) or re.search(lone, _ARTICLE.sub(" ", text)))
+    plain = _ARTICLE.sub(" ", _NAMED_THINGS.sub(" ", _NOT_A_LABEL.sub(" ", text)))
+    return bool(re.search(_PLACE, text, re.IGNORECASE) or re.search(rf"(?a:\b{label}\b)", plain))
 
 
 def _shows(prompting: Prompting, moved: Question, original: Item) -> bool:

@@ -10,6 +10,7 @@ from vev_assets.report.gate import gate_of, gate_on
 from vev_assets.report.schema import UNCHECKED, Comparison, Estimates, Report
 from vev_assets.report.sections import (
     contamination,
+    diagnoses,
     domains,
     formats,
     items,
@@ -121,6 +122,7 @@ def newest_only(report: Report, count: int) -> Report:
         comparisons=[row for row in report.comparisons if row.checkpoint in names],
         overlaps=[row for row in report.overlaps if row.checkpoint in names],
         router_statistics=[row for row in report.router_statistics if row["checkpoint"] in names],
+        diagnoses=[row for row in report.diagnoses if row.checkpoint in names],
         runs=[run for run in report.runs if run["checkpoint"] in names],
     )
 
@@ -163,4 +165,5 @@ def _tables(shown: Report, whole: Report, *, in_brief: bool = False) -> Iterator
             yield from (Heading("Inference", 3), *results.inference(shown, suite))
     yield from domains.section(shown)
     yield from formats.section(shown)
+    yield from diagnoses.section(shown.diagnoses)
     yield from contamination.section(shown)

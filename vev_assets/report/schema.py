@@ -366,6 +366,56 @@ class HeldOut:
     note: str | None
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    """Holds a checkpoint's figures on the variants of a sample of one benchmark. One that does not apply is null."""
+
+    benchmark: str
+    suite: str | None
+    checkpoint: str
+    metric: str  # that the accuracies are of
+    unit: str
+    n: int  # sampled items that were scored in every variant
+    total: int  # in a full run of the benchmark
+    n_needing_image: int = 0
+    n_rotated: int = 0
+    n_not_rotated: int = 0  # of those that have options
+    language_model: str | None = None
+    accuracy: float | None = None
+    accuracy_low: float | None = None
+    accuracy_high: float | None = None
+    blind_accuracy: float | None = None  # without the image
+    blind_accuracy_low: float | None = None
+    blind_accuracy_high: float | None = None
+    gain: float | None = None  # from seeing: the accuracy less the blind accuracy
+    gain_low: float | None = None
+    gain_high: float | None = None
+    accuracy_needing_image: float | None = None  # on those that it gets wrong blind
+    accuracy_needing_image_low: float | None = None
+    accuracy_needing_image_high: float | None = None
+    language_model_accuracy: float | None = None  # blind too
+    language_model_accuracy_low: float | None = None
+    language_model_accuracy_high: float | None = None
+    leakage: float | None = None  # the blind accuracy less the language model's, if that is more than 0
+    leakage_low: float | None = None
+    leakage_high: float | None = None
+    unrotated_accuracy: float | None = None  # on the rotated items, in their own order
+    unrotated_accuracy_low: float | None = None
+    unrotated_accuracy_high: float | None = None
+    circular_accuracy: float | None = None  # the share of them that is right in every rotation
+    circular_accuracy_low: float | None = None
+    circular_accuracy_high: float | None = None
+    consistency: float | None = None  # the share on which it chooses the same option in every rotation
+    consistency_low: float | None = None
+    consistency_high: float | None = None
+    findings: list[str] = field(default_factory=list)  # what the figures say of the checkpoint
+    warnings: list[str] = field(default_factory=list)  # on the figures themselves
+
+    @property
+    def label(self) -> str:
+        return task_label(self.benchmark, self.suite)
+
+
 def _schema(row_type: Any) -> pl.Schema:
     hints = get_type_hints(row_type)
     types = {name: get_args(hint)[0] if isinstance(hint, UnionType) else hint for name, hint in hints.items()}
@@ -383,6 +433,7 @@ REPORT_SCHEMAS = {name: _schema(row_type) for name, row_type in ESTIMATE_TABLES.
     "verdicts": _VERDICTS,
     "contamination": _schema(Overlap),
     "held_out": _schema(HeldOut),
+    "diagnoses": _schema(Diagnosis),
     "ranking": pl.Schema({**_schema(Standing), "expected": pl.Float64(), "warnings": pl.List(pl.String)}),
     "trends": pl.Schema({**_OF_A_RUN, **_schema(Slope), "warnings": pl.List(pl.String)}),
     "signals": _schema(Signal),
@@ -412,6 +463,7 @@ class Report:
     runs: list[dict[str, Any]]  # by benchmark and checkpoint: fingerprint, cues, share, image tokens
     method: dict[str, Any]
     standings: Standings = field(default_factory=Standings)
+    diagnoses: list[Diagnosis] = field(default_factory=list)
 
     @cached_property
     def verdict_rows(self) -> list[dict[str, Any]]:
@@ -430,6 +482,7 @@ class Report:
 
     def frame(self, table: str) -> pl.DataFrame:
         tables = {**vars(self.estimates), "contamination": self.overlaps, "held_out": self.held_out}
+        tables["diagnoses"] = self.diagnoses
         ready = {"verdicts": self.verdict_rows, **self.standings.tables}
         rows = ready[table] if table in ready else list(map(vars, tables[table]))
         return pl.DataFrame(rows, schema=REPORT_SCHEMAS[table])
@@ -438,5 +491,6 @@ class Report:
         """Return the fields of report.json, but for its tables and its gate."""
         written_elsewhere = ("obstacles", "estimates", "comparisons", "overlaps", "held_out", "standings")
         plain = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name not in written_elsewhere}
+        del plain["diagnoses"]
         plain["choice"] = self.standings.ranking.to_json()
         return {"format": FORMAT, **plain, "work": asdict(self.work), "failures": list(map(asdict, self.failures))}

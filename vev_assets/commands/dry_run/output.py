@@ -25,10 +25,7 @@ def page(survey: Mapping[str, Any]) -> Iterator[Block]:
     if current := len(survey["cells"]) - len(due):
         yield f"Of {counted(len(survey['cells']), 'result')}, {current:,} {'is' if current == 1 else 'are'} up to date."
     if due:
-        rows = [
-            [row["checkpoint"], task_label(row["benchmark"], row["suite"]), _ACTIONS.get(row["action"], _requests(row))]
-            for row in due
-        ]
+        rows = [[row["checkpoint"], _label(row), _ACTIONS.get(row["action"], _requests(row))] for row in due]
         yield Table(["checkpoint", "benchmark", "work"], rows)
     if prompt := survey["prompt"]:
         stage = "as it reads it" if prompt["in_chat_template"] else "before its chat template"
@@ -47,3 +44,7 @@ def page(survey: Mapping[str, Any]) -> Iterator[Block]:
 
 def _requests(work: Mapping[str, Any]) -> str:
     return ("" if work["exact"] else "at most ") + counted(work["requests"], "request")
+
+
+def _label(cell: Mapping[str, Any]) -> str:
+    return task_label(cell["benchmark"], cell["suite"]) + (", variants" if cell.get("variants") else "")

@@ -12,7 +12,7 @@ from typing import Any
 from vev_assets.benchmarks.base import Archives
 from vev_assets.commands.dry_run.prompt import first_prompt
 from vev_assets.commands.dry_run.requests import RequestCounter
-from vev_assets.commands.status import state_of
+from vev_assets.commands.status import state_of, variants_to_ask
 from vev_assets.config.home import Home
 from vev_assets.contamination import embedding
 from vev_assets.core.errors import Failure, VevError, describe
@@ -27,7 +27,9 @@ from vev_assets.pipeline.plan import Task, judge_entry
 from vev_assets.pipeline.predictions.backends import backend_for, provenance_of
 from vev_assets.pipeline.runner.cells import last_cells
 from vev_assets.pipeline.runner.update import running_order
+from vev_assets.pipeline.runner.variants import language_model_of, variant_cells
 from vev_assets.pipeline.tables import Mode, NotBuiltError
+from vev_assets.prompts.rotation import MOST_OPTIONS
 from vev_assets.sources.hub import HubDataset, HubUnreachableError
 from vev_assets.sources.hub_splits import HubSplit
 from vev_assets.sources.pinned import PinnedText
@@ -67,6 +69,9 @@ class _Survey:
             if any(cell["benchmark"] == task.name and cell["action"] in ("predict", "score") for cell in cells):
                 self._survey_scoring(task)
         prompt = self._first_prompt(cells)
+        for checkpoint in running_order(context):
+            with self._collecting_problems(checkpoint_label(checkpoint)):
+                cells += self._survey_variants(checkpoint, tasks)
         registry = plan.registry
         self.notes += [f"{name} is not finished: {why}" for name, why in registry.waiting.items()]
         for name, entry in registry.checkpoints.items():
@@ -172,14 +177,33 @@ class _Survey:
                 cells.append(_cell(checkpoint, task, "none" if state == "done" else "skip"))
                 continue
             if backend.capabilities.answers_requests and not entry.results_only:
-                try:
-                    requests, exact = self.counter.count(checkpoint, task)
-                except NotBuiltError:
-                    requests, exact = self.counter.at_most(task), False
+                requests, exact = self._count(checkpoint, task)
             cells.append(
                 _cell(checkpoint, task, "predict" if requests or not exact else "score", requests, exact=exact)
             )
         return cells
+
+    def _survey_variants(self, checkpoint: str, tasks: list[Task]) -> Iterator[dict[str, Any]]:
+        """Yield a cell for each task whose variants a run would ask. It counts the language model's requests too."""
+        context, size = self.context, self.context.settings.diagnose.items
+        for task in (task for task in variants_to_ask(context, checkpoint) or () if task in tasks):
+            if language_model := language_model_of(context, checkpoint):
+                self._is_downloaded(language_model)
+            try:
+                parts = variant_cells(context, checkpoint, task, size)
+                counts = [self._count(model, variant) for _, variant, model in parts]
+            except NotBuiltError:
+                counts = [(min(size, self.counter.at_most(task)) * (MOST_OPTIONS + bool(language_model)), False)]
+                self.notes.append("The variants take one request for each option, and the options are not read yet.")
+            requests, exact = sum(count for count, _ in counts), all(is_exact for _, is_exact in counts)
+            action = "predict" if requests or not exact else "score"
+            yield _cell(checkpoint, task, action, requests, exact=exact) | {"variants": True}
+
+    def _count(self, model: str, task: Task) -> tuple[int, bool]:
+        try:
+            return self.counter.count(model, task)
+        except NotBuiltError:
+            return self.counter.at_most(task), False
 
     def _is_downloaded(self, model: str) -> bool:
         """Return whether a checkpoint or a judge has all its files. If not, they join the planned downloads."""

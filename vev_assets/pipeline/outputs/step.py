@@ -12,6 +12,7 @@ from vev_assets.config.prompting import choose_prompting
 from vev_assets.core.hashing import digest
 from vev_assets.core.work import Work
 from vev_assets.pipeline.analysis.contamination import RULES, all_overlaps, contamination_file, partly_searched
+from vev_assets.pipeline.analysis.diagnoses import diagnose
 from vev_assets.pipeline.analysis.doubts import all_warnings
 from vev_assets.pipeline.analysis.estimates import compute_estimates
 from vev_assets.pipeline.analysis.examples import examples
@@ -72,8 +73,9 @@ def write_report(context: RunContext, results: Results, attempted: Sequence[Eval
         runs=[run for evaluation in evaluations.values() for run in _describe_runs(results, evaluation)],
         method=_describe_method(results),
         standings=ranked.standings,
+        diagnoses=[row for evaluation in evaluations.values() for row in diagnose(results, evaluation)],
     )
-    other_rows = list(map(vars, [*report.overlaps, *report.held_out]))
+    other_rows = list(map(vars, [*report.overlaps, *report.held_out, *report.diagnoses]))
     inputs = digest(version, report.verdict_rows, report.standings.tables, other_rows)
 
     def build(name: str) -> Partition[str]:

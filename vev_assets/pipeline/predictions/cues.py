@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
 from vev_assets.core.errors import VevError
 from vev_assets.core.items import Kind
-from vev_assets.core.requests import Prediction
+from vev_assets.core.requests import Prediction, Turn
 from vev_assets.models.protocol import RequestError
 from vev_assets.pipeline.context import RunContext, once_per_run
 from vev_assets.pipeline.predictions.predictor import Predictor
@@ -39,7 +40,10 @@ def cues_for(context: RunContext, predictor: Predictor, kinds: Collection[Kind])
             pass  # The baseline's failure is reported in its own turn.
 
     def measure_share(kind: Kind, cue: str) -> float:
-        outcomes = predictor.answer(probes(kind, cue, ImageStore(context.home.cache("images")).add), probing=True)
+        asked = probes(kind, cue, ImageStore(context.home.cache("images")).add)
+        if predictor.provenance.kind == "text":
+            asked = [replace(probe, turns=tuple(map(Turn.without_images, probe.turns))) for probe in asked]
+        outcomes = predictor.answer(asked, probing=True)
         if errors := [outcome.message for outcome in outcomes if isinstance(outcome, RequestError)]:
             raise VevError(f"The model fails on a built-in probe question. {errors[0]}")
         return fmean(outcome.share or 0.0 for outcome in outcomes if isinstance(outcome, Prediction))

@@ -41,7 +41,7 @@ def _as_variant(asked: Task, variant: Variant) -> Task:
     """Return a variant with its task's prompts. A blind one's worked examples lose their images too."""
     turns = asked.prompting.example_turns
     if variant.kind == BLIND:
-        turns = tuple(Turn(turn.role, (Request((turn,)).text,)) for turn in turns)
+        turns = tuple(map(Turn.without_images, turns))
     return replace(asked, variant=variant, prompting=replace(asked.prompting, example_turns=turns))
 
 

@@ -88,7 +88,7 @@ def _build_cells(
             predicted = predictions(context, predictor, tasks) if selection.includes("predictions") else {}
             to_route = tasks if selection.includes("router_statistics") else ()
             routed = {task.key: router_statistics(context, predictor, task) for task in to_route}
-            variants = ask_variants(context, predictor, tasks, sample_size(context, selection))
+            variants = ask_variants(context, predictor, tasks, selection)
         finally:
             cached = max(0, predictor.work.requests_cached - ahead.work.requests_run)
             evaluation.work = replace(predictor.work + ahead.work, requests_cached=cached)

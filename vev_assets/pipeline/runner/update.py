@@ -93,7 +93,8 @@ def load_or_evaluate(home: Home, log: Log, names: Sequence[str], launch: Launche
 def update_and_publish(context: RunContext, selection: Selection) -> Results:
     """Evaluate checkpoints without writing a report, and put their items into vev.duckdb."""
     results = update(context, selection).results
-    note_unreported(context.home, results)
+    if selection.includes("scores"):
+        note_unreported(context.home, results)
     publish(context)
     return results
 

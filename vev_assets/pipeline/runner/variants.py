@@ -35,6 +35,7 @@ class AskedVariants:
 
     size: int = 0
     tasks: Sequence[Task] = ()
+    is_optional: bool = False  # The checkpoint is gone, so a run takes what is stored, and lacking it is no failure.
     predicted: dict[TaskKey, Predictions] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
 
@@ -84,9 +85,15 @@ def owed_variants(context: RunContext, name: str, tasks: Sequence[Task], size: i
     return [task for task in tasks if task.key not in stored]
 
 
-def ask_variants(context: RunContext, predictor: Predictor, tasks: Sequence[Task], size: int | None) -> AskedVariants:
+def ask_variants(
+    context: RunContext, predictor: Predictor, tasks: Sequence[Task], selection: Selection
+) -> AskedVariants:
     """Ask with the model that is loaded. An item's rotations go to it together, so that its image is encoded once."""
-    asked = AskedVariants(size or 0, owed_variants(context, predictor.name, tasks, size))
+    size, name = sample_size(context, selection), predictor.name
+    if selection.sample and (why := why_not_diagnosed(context, name)):
+        raise VevError(f"It cannot be diagnosed, since {why}.")
+    is_optional = predictor.checkpoint.results_only and not selection.sample
+    asked = AskedVariants(size or 0, owed_variants(context, name, tasks, size), is_optional)
     if asked.tasks:
         with collect_failures(context, f"the variants of {predictor.name}", asked.failures):
             asked.predicted = predictions(context, predictor, variants_of(context, asked.tasks, asked.size))
@@ -97,19 +104,18 @@ def score_variants(context: RunContext, evaluation: Evaluation, asked: AskedVari
     """Score what was asked, and note on the evaluation all variants that are up to date."""
     name, failures = evaluation.checkpoint, asked.failures
     evaluation.variants = stored_variants(context, name, tasks, asked.size)
-    is_gone = context.checkpoint(name).results_only
     by_language_model = _ask_language_model(context, evaluation, asked) if asked.predicted else {}
     for task in asked.tasks if asked.predicted else ():
         with collect_failures(context, f"the variants of {name} on {task.label}", failures):
             partition = _gather(context, name, task, asked, by_language_model)
-            if not (is_gone and partition.failures):  # What it was never asked is no failure.
+            if not (asked.is_optional and partition.failures):
                 inputs = None if partition.failures else _inputs(context, name, task, asked.size)
                 stored = context.tables.put(VARIANTS, CellKey(task.key, name), inputs, partition)
                 evaluation.variants[task.key] = stored.version
                 failures += partition.failures
-    if failures and context.listener and not is_gone:
+    if failures and context.listener and not asked.is_optional:
         context.listener.failed((VARIANTS, CellKey(task.key, name)) for task in asked.tasks)
-    evaluation.variant_failures = [] if is_gone else list(dict.fromkeys(failures))
+    evaluation.variant_failures = [] if asked.is_optional else list(dict.fromkeys(failures))
 
 
 def _ask_language_model(
@@ -130,7 +136,7 @@ def _gather(
     context: RunContext, name: str, task: Task, asked: AskedVariants, by_language_model: Mapping[TaskKey, Predictions]
 ) -> Partition[VariantSummary]:
     frames, failures, judge = [pl.DataFrame(schema=VARIANT_SCHEMA)], list[Failure](), None
-    for kind, variant, model in _cells(context, name, task, asked.size):
+    for kind, variant, model in variant_cells(context, name, task, asked.size):
         if not (predicted := (asked.predicted if model == name else by_language_model).get(variant.key)):
             failures += asked.failures
             continue
@@ -145,7 +151,7 @@ def _gather(
     return Partition(summary, pl.concat(frames, how="diagonal_relaxed"), failures, is_provisional=bool(failures))
 
 
-def _cells(context: RunContext, name: str, task: Task, size: int) -> Iterator[tuple[str, Task, str]]:
+def variant_cells(context: RunContext, name: str, task: Task, size: int) -> Iterator[tuple[str, Task, str]]:
     """Yield the name of each part of the table, with its variant and the model that answers it."""
     for variant in variants_of(context, [task], size):
         assert variant.variant
@@ -156,6 +162,7 @@ def _cells(context: RunContext, name: str, task: Task, size: int) -> Iterator[tu
 
 def _inputs(context: RunContext, name: str, task: Task, size: int) -> object:
     cells = [
-        (kind, inputs_digest(context, variant, model)) for kind, variant, model in _cells(context, name, task, size)
+        (kind, inputs_digest(context, variant, model))
+        for kind, variant, model in variant_cells(context, name, task, size)
     ]
     return size, cells, context.checkpoint(name).settings.language_model

@@ -21,6 +21,7 @@ from vev_assets.report.gate import gate_on
 from vev_assets.report.schema import Comparison, Report
 from vev_assets.report.sections import (
     contamination,
+    diagnoses,
     domains,
     formats,
     leaderboard,
@@ -78,6 +79,7 @@ def report_html(report: Report, examples: Examples) -> bytes:
             "recipes": list(runs.recipe_section(report))[1:],
             "domains": list(domains.section(shown)),
             "formats": list(formats.section(shown)),
+            "diagnoses": list(diagnoses.section(shown.diagnoses))[1:],
             "calibration": list(results.calibration(shown))[1:],
             "routing": router_statistics.reasons(shown),
             "contamination": list(contamination.section(shown))[1:],
