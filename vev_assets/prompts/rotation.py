@@ -21,8 +21,10 @@ NOT_REBUILT = "the prompt cannot be rebuilt with the options moved"
 MOST_OPTIONS = 26
 _OPTION = r"(?:options?|choices?|answers?|alternatives?|responses?)"
 _ORDINAL = r"(?:first|second|third|fourth|fifth|last|final|top|previous|preceding|next|[1-9](?:st|nd|rd|th))"
-_PLACE = rf"\b{_ORDINAL}(?: \w+)? {_OPTION}\b"
+_PLACE = (
+    rf"\b{_ORDINAL}(?: \w+)? {_OPTION}\b"
     r"|\b(?:option|choice|alternative)s?\b *[(#]?(?:\d|[a-z]\b(?! [a-z]{3}))|选项 ?\w"
+)
 _QUANTIFIER = r"(?:all|none|both|neither|either|any|each|some|nothing|everything)"
 _SO_MANY = rf"(?:{_QUANTIFIER}|one|two|three)"
 _REFERENCE = re.compile(
