@@ -4,6 +4,7 @@ import math
 import re
 
 from vev_assets.scoring.markup import BOX, group_end
+from vev_assets.scoring.memo import remembered
 
 _LARGEST = 50  # A larger number's factorial is not worked out.
 _MOST_BOXES = 16
@@ -25,6 +26,7 @@ def in_mathematics(text: str) -> str:
     return _DELIMITED.sub(lambda formula: spelt_out(formula[0]), text)
 
 
+@remembered
 def spelt_out(formula: str) -> str:
     """Return a formula with `4!` as `24`, `(n+1)!` as `(n+1) factorial`, and `4'` with a prime that is no quote."""
     if _PROSE.search(formula):

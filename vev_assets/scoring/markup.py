@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from vev_assets.scoring.memo import remembered
+
 BOX = re.compile(r"\\{1,2}(?:boxed|fbox)\s?\{|\x08oxed\{")  # A JSON writer may have taken \b for a backspace.
 
 _SUPERSCRIPT = re.compile("[⁰¹²³⁴-⁹⁻]+")
@@ -26,6 +28,7 @@ _SYMBOL = re.compile("|".join(map(re.escape, _SYMBOLS)))
 _QUOTED = re.compile(r"""(["'])((?:(?!\1).)+)\1""", re.DOTALL)
 
 
+@remembered
 def normalise(text: str) -> str:
     """Return the text with typographic and full-width characters in their plain forms."""
     text = _LOOSE_MINUS.sub(r"\1-", text.replace("−", "-").rstrip())
@@ -37,6 +40,7 @@ def normalise(text: str) -> str:
     return unicodedata.normalize("NFKC", text).translate(_ASCII).strip()
 
 
+@remembered
 def plain(text: str) -> str:
     """Return a normalised text without emphasis, code marks, boxes or the delimiters of formulas."""
     if "\\" in text or "{" in text:

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 from text_to_num import alpha2digit
 
+from vev_assets.scoring.memo import remembered
+
 SCALES = {"hundred": 10**2, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12, "dozen": 12}
 SCALES |= {"万": 10**4, "亿": 10**8}
 
@@ -31,6 +33,7 @@ _CHINESE = re.compile(
 )
 
 
+@remembered
 def with_digits(text: str) -> str:
     """Return the text with its number words as digits, so that `minus twenty two` becomes `-22`."""
     if _HAS_NUMBER_WORD.search(text):

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from vev_assets.scoring import maths, units, values
 from vev_assets.scoring.markup import bare_text
+from vev_assets.scoring.memo import remembered
 from vev_assets.scoring.numerals import SCALES, with_digits
 
 _DECIMAL = (
@@ -63,6 +64,7 @@ def number_spans(text: str) -> Iterator[tuple[int, int]]:
             yield start, end
 
 
+@remembered
 def parse_quantity(text: str, *, evaluating: bool = True) -> Quantity | None:
     """Return the quantity that a whole text spells. Without `evaluating`, a formula is not worked out."""
     if len(text) > maths.LONGEST:

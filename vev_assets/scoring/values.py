@@ -6,6 +6,7 @@ from datetime import date, datetime
 from decimal import Decimal
 
 from vev_assets.core.items import NO, YES
+from vev_assets.scoring.memo import remembered
 
 DECIMAL_COMMA = re.compile(r"-?(\d+,(\d\d?|\d{4,})|(0|\d{4,}),\d{3})")  # 1,200 does not match.
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -16,6 +17,7 @@ _DATE_FORMATS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y"),
 )
+_MAY_BE_A_DATE = re.compile(r"(?=.*\d{4}) ?\w+(?:[-/.\s]+\w+){2}", re.DOTALL)  # Trying each format is slow.
 _DAY_0 = date(1899, 12, 30)
 _LONGEST = 100
 
@@ -33,12 +35,13 @@ def number(text: str) -> Decimal | None:
     return Decimal(text.replace(",", "")) if THOUSANDS.fullmatch(text) or _PLAIN.fullmatch(text) else None
 
 
+@remembered
 def dates(text: str) -> tuple[date, ...]:
     """Return every date that a whole text may mean: 03/04/2024 has two readings."""
-    readings = list[date]()
-    for form in _DATE_FORMATS if len(text) <= _LONGEST and re.search(r"\d{4}", text) else ():
+    readings, bare = list[date](), text.replace(",", "").rstrip(".")
+    for form in _DATE_FORMATS if len(text) <= _LONGEST and _MAY_BE_A_DATE.fullmatch(bare) else ():
         with suppress(ValueError):
-            readings.append(datetime.strptime(text.replace(",", "").rstrip("."), form).date())
+            readings.append(datetime.strptime(bare, form).date())
     return tuple(dict.fromkeys(readings))
 
 

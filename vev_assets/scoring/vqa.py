@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from vev_assets.scoring.memo import remembered
+
 _MARKS = ';/[]"{}()=+\\_-><@`,?!'
 _MOST_STOPS = 32  # The official scorer removes no more full stops than this.
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
@@ -29,6 +31,7 @@ _WORDS = {
 }
 
 
+@remembered
 def normalise(text: str) -> str:
     text = re.sub(r"[\n\t]", " ", re.sub(r"[,?]", "", text.lower()).replace("'s", " 's")).strip()
     text = text.translate({ord(mark): "" if f"{mark} " in text or f" {mark}" in text else " " for mark in _MARKS})

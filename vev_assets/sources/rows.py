@@ -37,6 +37,8 @@ def column_name(header: object) -> str:
 
 def as_text(cell: object) -> str:
     """Return a cell as written. No text is taken for a missing value: `None` and `NA` can be answers."""
+    if type(cell) is str and cell.isascii():
+        return cell
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     if isinstance(cell, float) and cell.is_integer():
@@ -80,7 +82,10 @@ class Row:
 
     def get(self, *columns: str) -> str:
         """Return the first of these cells that holds anything, stripped, or else the empty string."""
-        return next(filter(None, (as_text(self.cells.get(column)).strip() for column in columns)), "")
+        for column in columns:
+            if (cell := self.cells.get(column)) is not None and (text := as_text(cell).strip()):
+                return text
+        return ""
 
     def need(self, *columns: str) -> str:
         if text := self.get(*columns):

@@ -9,6 +9,7 @@ from vev_assets.core.names import fold
 from vev_assets.scoring import values
 from vev_assets.scoring.factorials import spelt_out
 from vev_assets.scoring.markup import bare_text, unquoted
+from vev_assets.scoring.memo import remembered
 from vev_assets.scoring.numerals import with_digits
 from vev_assets.scoring.quantities import are_equal, number_spans, parse_quantity
 from vev_assets.scoring.reader.answers import Question, UndecidedError
@@ -56,7 +57,7 @@ class ChoiceFinder(Finder):
         return with_digits(text[:LONGEST_SPAN])
 
     def mentions(self, text: str) -> list[Mention]:
-        tokens, mentions, at = list(_tokens(text)), list[Mention](), 0
+        tokens, mentions, at = _tokens(text), list[Mention](), 0
         while at < len(tokens):
             mention, at = self._mention_at(text, tokens, at)
             if mention:
@@ -200,7 +201,12 @@ def _is_past_the_list(text: str, lines: Sequence[re.Match[str]], are_alone: Sequ
     return is_apart or lines[-1][1] <= lines[-2][1]
 
 
-def _tokens(text: str) -> Iterator[Token]:
+@remembered
+def _tokens(text: str) -> tuple[Token, ...]:
+    return tuple(_scan(text))
+
+
+def _scan(text: str) -> Iterator[Token]:
     """Yield the words, and each number or formula as one token that is the same for `13` and `13.0`."""
     position = 0
     for start, end in (*number_spans(text), (len(text), len(text))):
