@@ -6,6 +6,7 @@ here are fixed and have no gold answers: only the share of probability on the ca
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from PIL import Image, ImageDraw
 
@@ -54,6 +55,7 @@ def probes(kind: Kind, cue: str, store: Callable[[bytes], ImageRef]) -> list[Req
     return [build_request(text, [image], labels, cue=cue, max_side=_PROBE_SIDE) for image, text, labels in asked]
 
 
+@cache
 def _house() -> bytes:
     image = Image.new("RGB", (256, 256), "skyblue")
     draw = ImageDraw.Draw(image)
@@ -64,6 +66,7 @@ def _house() -> bytes:
     return encode_png(image)
 
 
+@cache
 def _bars() -> bytes:
     image = Image.new("RGB", (256, 256), "white")
     draw = ImageDraw.Draw(image)

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ class DatabaseTable:
     versions: Mapping[Key, str]  # of each partition
     read: Callable[[Key], pl.DataFrame | None]
 
-    @property
+    @cached_property
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(schema={**dict.fromkeys(self.key_columns, pl.String()), **self.schema})
 
@@ -81,7 +82,7 @@ def _keeping_writers_out(path: Path) -> Iterator[bool]:
     import duckdb
 
     try:
-        reader = duckdb.connect(path, read_only=True)
+        reader = duckdb.connect(path, read_only=True) if path.exists() else None
     except duckdb.Error:
         reader = None
     with reader or nullcontext():
@@ -147,7 +148,7 @@ def _update(database: Any, name: str, table: DatabaseTable, old: Mapping[str, st
 def _batches(table: DatabaseTable, keys: Sequence[Key]) -> Iterator[pl.DataFrame]:
     frames: list[pl.DataFrame] = []
     for key in keys:
-        if (frame := table.read(key)) is not None:
+        if (frame := table.read(key)) is not None and len(frame):
             named = zip(table.key_columns, key, strict=True)
             frames.append(frame.with_columns(**{name: pl.lit(value or None, pl.String) for name, value in named}))
         if frames and (key == keys[-1] or sum(map(len, frames)) >= _ROWS_AT_ONCE):

@@ -157,9 +157,9 @@ def without_need_of_images(read: pl.DataFrame) -> pl.DataFrame:
 
 def pack_columns(frame: pl.DataFrame, prefix: str, name: str) -> pl.DataFrame:
     """Pack the columns with this prefix, which differ between benchmarks, into one column of structs."""
-    columns = cs.starts_with(prefix)
-    if not frame.select(columns).width:
+    if not any(column.startswith(prefix) for column in frame.columns):
         return frame
+    columns = cs.starts_with(prefix)
     fields = columns.name.map(lambda column: column.removeprefix(prefix))
     return frame.with_columns(pl.struct(fields).alias(name)).drop(columns)
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
-import polars.selectors as cs
 from filelock import FileLock
 
 from vev_assets.core.files import signature
@@ -47,12 +46,11 @@ def publish(context: RunContext, results: Results | None = None) -> None:
             if not (partition := cache.last(table, key)):
                 return None
             # Benchmarks have different tags and measures, so in a shared table each kind is one column of JSON.
-            frame = pack_columns(
-                pack_columns(partition.frame.drop(cs.starts_with(FIELD), SAMPLE, strict=False), TAG, "tags"),
-                MEASURE,
-                "measures",
-            )
-            return frame.with_columns(cs.by_name("tags", "measures", require_all=False).struct.json_encode())
+            frame = partition.frame
+            frame = frame[[name for name in frame.columns if name != SAMPLE and not name.startswith(FIELD)]]
+            frame = pack_columns(pack_columns(frame, TAG, "tags"), MEASURE, "measures")
+            packed = [name for name in ("tags", "measures") if name in frame.columns]
+            return frame.with_columns(pl.col(packed).struct.json_encode()) if packed else frame
 
         versions = {key_columns(key): f"{code[:8]} {signature(cache.path(table, key))}" for key in keys}
         return DatabaseTable(columns, schema, versions, read)

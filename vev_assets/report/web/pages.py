@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import CodeType
+from typing import Any, ClassVar
 
 import jinja2
+from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
 from vev_assets.core.names import counted, task_label
@@ -131,6 +133,18 @@ def _script(name: str) -> tuple[str, Markup]:
     return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode(), Markup(text)
 
 
+class _Compiled(jinja2.BytecodeCache):
+    """Compiles a template once in a process, whatever is withheld from it."""
+
+    _code: ClassVar[dict[tuple[str, str], CodeType | None]] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.code = self._code.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.key, bucket.checksum] = bucket.code
+
+
 @cache
 def _templates(withheld: tuple[str, ...] = (), names: tuple[str, ...] = ()) -> jinja2.Environment:
     """Return templates that print no path in the withheld places, and take no backtick in these names for code."""
@@ -143,7 +157,7 @@ def _templates(withheld: tuple[str, ...] = (), names: tuple[str, ...] = ()) -> j
 
     loader = jinja2.FileSystemLoader(_TEMPLATES)
     environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, finalize=withhold
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, finalize=withhold, bytecode_cache=_Compiled()
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"commas": "{:,}".format, "counted": counted, "with_code": with_code, "withheld": withhold}
