@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 gc.set_threshold(50_000)  # By default, a fifth of the time goes on scanning the objects of torch and Dagster.
+_SITE = str(Path(__file__).parent / "support/site")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), _SITE)))
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """The `vev` command. Each subcommand imports what it needs, so that --help is quick."""
 
+import atexit
 import gc
 
 import click
@@ -28,3 +29,4 @@ from vev_assets.cli.worker import worker
 def main() -> None:
     """Evaluate vision-language checkpoints. Settings, caches and reports live in VEV_HOME (default ./data)."""
     gc.set_threshold(50_000)  # By default, collections take a fifth of the time that Dagster and torch need to load.
+    atexit.register(gc.freeze)  # Taking their objects apart at the end would take another second or two.

@@ -1,12 +1,13 @@
 """Real processes, on a model that needs no torch and writes down what it is asked."""
 
 import os
-import subprocess
 import sys
 import time
 
 import duckdb
 import polars as pl
+
+from vev_assets_tests.support.forks import Fork
 
 FACTORY = """
 import os, random, time
@@ -59,15 +60,12 @@ def set_up(lab, items, seconds_a_batch):
     lab.settings('[benchmarks.colours]\npath = "colours.jsonl"\n' + own)
 
 
-def command(largest_file=0):
-    return [sys.executable, "-c", _VEV, str(largest_file)]
+def command():
+    return [sys.executable, "-c", _VEV, "0"]
 
 
-def start(lab, *arguments, largest_file=0, stdout=subprocess.DEVNULL):
-    environment = {**os.environ, "VEV_HOME": str(lab.root)}
-    return subprocess.Popen(
-        [*command(largest_file), *arguments], env=environment, stdout=stdout, stderr=subprocess.PIPE, text=True
-    )
+def start(lab, *arguments, largest_file=0, stdout=None):
+    return Fork(_VEV, [str(largest_file), *arguments], {**os.environ, "VEV_HOME": str(lab.root)}, stdout)
 
 
 def finish(process):
