@@ -47,6 +47,7 @@ instance: setup
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip
 	$(BIN)/pip install --editable ".[dev]"
 	@touch $@
 
