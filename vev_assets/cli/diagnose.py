@@ -24,10 +24,11 @@ def diagnose(checkpoint: str, benchmarks: tuple[str, ...], items: int | None, as
     """
     from vev_assets.commands.diagnose import diagnose_named
     from vev_assets.report.schema import FORMAT
-    from vev_assets.report.sections.diagnoses import section
+    from vev_assets.report.sections import answers, diagnoses
 
     with working():
-        name, rows, failures = diagnose_named(Home.from_environment(), launch, checkpoint, benchmarks, items)
+        name, rows, shares, failures = diagnose_named(Home.from_environment(), launch, checkpoint, benchmarks, items)
     result = {"format": FORMAT, "checkpoint": name, "benchmarks": list(map(vars, rows))}
-    print_result(result | {"failures": list(map(vars, failures))}, section(rows), as_json=as_json)
+    result |= {"answers": list(map(vars, shares)), "failures": list(map(vars, failures))}
+    print_result(result, [*diagnoses.section(rows), *answers.section(shares)], as_json=as_json)
     fail_if_any("The diagnosis is incomplete:", failures)

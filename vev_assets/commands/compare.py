@@ -5,6 +5,7 @@ from vev_assets.commands.naming import current_plan, seeds_named
 from vev_assets.config.home import Home
 from vev_assets.core.errors import Failure, VevError
 from vev_assets.core.progress import Log
+from vev_assets.pipeline.analysis.controls import with_controls
 from vev_assets.pipeline.analysis.recipes import Recipe
 from vev_assets.pipeline.analysis.standings import judge_recipes
 from vev_assets.pipeline.analysis.verdicts import Pair, compare
@@ -12,7 +13,7 @@ from vev_assets.pipeline.runner.update import Launcher, load_or_evaluate
 from vev_assets.report.blocks import Block, as_text, titled_list
 from vev_assets.report.gate import gate_on
 from vev_assets.report.schema import Comparison
-from vev_assets.report.sections import recipes, verdicts
+from vev_assets.report.sections import answers, controls, recipes, verdicts
 
 
 def compare_named(
@@ -35,13 +36,14 @@ def compare_named(
         return judge_recipes(results, old, new), results.failures
     run = run_of(find_runs(results.plan.registry), second)
     is_previous = bool(run and run.before(second)[:1] == [first])
-    return next(compare(results, [Pair(first, second, is_previous)])), results.failures
+    return with_controls(results, next(compare(results, [Pair(first, second, is_previous)]))), results.failures
 
 
 def page(comparison: Comparison) -> list[Block]:
     if comparison.seeds:
         return [*recipes.details(comparison), *verdicts.warnings([comparison]), recipes.paragraph(comparison)]
     table = [*verdicts.details(comparison), verdicts.LEGEND]
+    table += [*answers.section(comparison.answers), *controls.section([comparison])]
     return [*table, *verdicts.warnings([comparison]), *verdicts.lines([comparison])]
 
 

@@ -148,5 +148,6 @@ def merge_checks(checks: Sequence[Check]) -> list[Check]:
 def _metadata(table: Table[Any], partition: Partition[Any]) -> dict[str, Any]:
     meta, failures = partition.meta, [str(failure) for failure in partition.failures[:_FAILURES_SHOWN]]
     fields = {"router": meta} if table is ROUTING else meta.to_json() if table in (RAW, PREDICTIONS) else vars(meta)
+    fields = fields | ({"answers": list(map(vars, meta.answers))} if "answers" in fields else {})
     accuracy = partition.frame["value"].mean() if table is SCORES else None
     return {**fields, "accuracy": accuracy, "failures": failures or None}

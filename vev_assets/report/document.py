@@ -9,7 +9,9 @@ from vev_assets.report.examples import Examples
 from vev_assets.report.gate import gate_of, gate_on
 from vev_assets.report.schema import UNCHECKED, Comparison, Estimates, Report
 from vev_assets.report.sections import (
+    answers,
     contamination,
+    controls,
     diagnoses,
     domains,
     formats,
@@ -76,9 +78,11 @@ def page(report: Report, examples: Examples) -> list[Block]:
         *runs.section(report),
         *runs.recipe_section(report),
         *_differences(report.on_the_newest),
+        *controls.section(report.on_the_newest),
         *(items.section(examples)),
         *_overview(report),
         *_tables(shown, report),
+        *answers.section(shown.answers),
         *titled_list(Heading("Failures"), list(map(str, report.failures))),
         *results.calibration(shown),
         *results.breakdowns(shown),
@@ -120,6 +124,7 @@ def newest_only(report: Report, count: int) -> Report:
         newest=[name for name in report.newest if name in names],
         estimates=Estimates(**tables),
         comparisons=[row for row in report.comparisons if row.checkpoint in names],
+        answers=[row for row in report.answers if row.checkpoint in names],
         overlaps=[row for row in report.overlaps if row.checkpoint in names],
         router_statistics=[row for row in report.router_statistics if row["checkpoint"] in names],
         diagnoses=[row for row in report.diagnoses if row.checkpoint in names],

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from vev_assets.report.schema import Comparison, Effect, Report
+from vev_assets.report.schema import CAUSE_NAMES, Cause, Comparison, Effect, Report
 
 
 class Outcome(IntEnum):
@@ -39,11 +39,17 @@ def gate_on(comparisons: Sequence[Comparison], obstacles: Sequence[str] = ()) ->
             worse.append(f"{pair.checkpoint} is worse than {pair.against} on {tasks}.")
         elif pair.overall.verdict == "worse":
             worse.append(f"{pair.checkpoint} is worse than {pair.against} overall.")
+        worse += [
+            f"{CAUSE_NAMES[Cause(cause)].capitalize()} explains the loss of {pair.checkpoint} on {verdict.label}."
+            for verdict in pair.verdicts[1:]
+            for cause in verdict.explained_by
+            if verdict.verdict == "worse"
+        ]
         if pair.overall.verdict == "unclear":
             unclear.append(f"{pair.checkpoint} is not clearly better than {pair.against}.")
         blocking += [f"{pair.checkpoint} against {pair.against}: {why}" for why in pair.texts(Effect.REFUSAL)]
         blocking += pair.texts(Effect.OBSTACLE)
-    return Gate(worse, list(dict.fromkeys(blocking)), unclear)
+    return Gate(list(dict.fromkeys(worse)), list(dict.fromkeys(blocking)), unclear)
 
 
 def gate_of(report: Report) -> Gate:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
-from enum import IntEnum, auto
+from enum import IntEnum, StrEnum, auto
 from functools import cached_property
 from types import UnionType
 from typing import Any, get_args, get_type_hints
@@ -79,10 +79,73 @@ class Verdict:
     unscored: int = 0  # items left out as not scored for both
     notes: list[str] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)  # of the unread replies that took the verdict away
+    explained_by: list[str] = field(default_factory=list)  # the causes that `reason` or `notes` name: prior, blind
+    probability_change: float | None = None  # in the mean probability of the right answer, where both sides have one
+    probability_low: float | None = None
+    probability_high: float | None = None
 
     @property
     def label(self) -> str:
         return task_label(self.benchmark, self.suite)
+
+
+class Cause(StrEnum):
+    """What a control takes out of a difference."""
+
+    FORMAT = auto()
+    PRIOR = auto()
+    BLIND = auto()
+    FLAGGED = auto()
+
+
+CAUSE_NAMES = {
+    Cause.FORMAT: "the format of the replies",
+    Cause.PRIOR: "the answer prior",
+    Cause.BLIND: "the text alone",
+    Cause.FLAGGED: "overlap with the training data",
+}
+
+
+@dataclass(frozen=True)
+class Control:
+    """Says how much of a difference is left under one control. The controls overlap, and do not add up."""
+
+    benchmark: str  # or "overall"
+    suite: str | None
+    control: str  # a `Cause`
+    metric: str | None = None
+    n: int | None = None
+    difference: float | None = None  # before the control, which may have other items than the verdict
+    left: float | None = None  # None where it was not checked
+    low: float | None = None
+    high: float | None = None
+    explains: str | None = None  # all or most, if it is shown to be the cause
+    reason: str | None = None  # why it was not checked, or only in part
+
+    @property
+    def label(self) -> str:
+        return task_label(self.benchmark, self.suite)
+
+
+@dataclass(frozen=True)
+class AnswerShares:
+    """Says how a checkpoint answers a benchmark's multiple-choice questions, or its yes/no questions."""
+
+    benchmark: str
+    suite: str | None
+    checkpoint: str
+    kind: str
+    n: int
+    labels: list[str]
+    chosen: list[float]  # each label's share of the items
+    gold: list[float]
+    commonest: str
+    commonest_accuracy: float  # of always giving that label
+    accuracy: float
+    debiased_accuracy: float | None  # with the prior removed
+    low: float | None  # of `debiased_accuracy`
+    high: float | None
+    collapsed_onto: str | None
 
 
 class Effect(IntEnum):
@@ -128,6 +191,8 @@ class Comparison:
     circumstances: Sequence[Doubt] = ()  # the doubts that the verdicts do not hold themselves
     is_best_before: bool = False  # `against` has the highest mean of those before the checkpoint in its run.
     seeds: Sequence[SeedScore] = ()  # of both recipes
+    controls: Sequence[Control] = ()  # only of a comparison that is shown
+    answers: Sequence[AnswerShares] = ()  # of both sides, likewise
 
     @property
     def overall(self) -> Verdict:
@@ -153,7 +218,7 @@ class Comparison:
     def texts(self, *effects: Effect, verdict: Verdict | None = None) -> list[str]:
         """Return the doubts that have these effects, in the order of the effects."""
         doubts = self.doubts(verdict)
-        return [doubt.text for effect in effects for doubt in doubts if doubt.effect is effect]
+        return list(dict.fromkeys(doubt.text for effect in effects for doubt in doubts if doubt.effect is effect))
 
     def row(self, verdict: Verdict) -> dict[str, Any]:
         return vars(verdict) | {"warnings": self.texts(Effect.OBSTACLE, Effect.WARNING, Effect.NOTE, verdict=verdict)}
@@ -162,7 +227,8 @@ class Comparison:
         overall = {name: value for name, value in self.row(self.overall).items() if name not in ("benchmark", "suite")}
         seeds = {"seeds": list(map(vars, self.seeds))} if self.seeds else {}
         by_task = list(map(self.row, self.verdicts[1:]))
-        return {"format": FORMAT, **self.sides, **overall, "benchmarks": by_task, **seeds}
+        shown = {name: list(map(vars, getattr(self, name))) for name in ("controls", "answers")}
+        return {"format": FORMAT, **self.sides, **overall, "benchmarks": by_task, **seeds, **shown}
 
 
 @dataclass(frozen=True)
@@ -431,6 +497,8 @@ _OF_A_RUN = {"run": pl.String(), "checkpoints": pl.List(pl.String), "steps": pl.
 _VERDICTS = pl.Schema({**_SIDES, **_schema(Verdict), "warnings": pl.List(pl.String)})
 REPORT_SCHEMAS = {name: _schema(row_type) for name, row_type in ESTIMATE_TABLES.items()} | {
     "verdicts": _VERDICTS,
+    "controls": pl.Schema({**_SIDES, **_schema(Control)}),
+    "answers": _schema(AnswerShares),
     "contamination": _schema(Overlap),
     "held_out": _schema(HeldOut),
     "diagnoses": _schema(Diagnosis),
@@ -464,10 +532,15 @@ class Report:
     method: dict[str, Any]
     standings: Standings = field(default_factory=Standings)
     diagnoses: list[Diagnosis] = field(default_factory=list)
+    answers: list[AnswerShares] = field(default_factory=list)
 
     @cached_property
     def verdict_rows(self) -> list[dict[str, Any]]:
         return _verdict_rows(self.comparisons)
+
+    @property
+    def control_rows(self) -> list[dict[str, Any]]:
+        return [pair.sides | vars(control) for pair in self.comparisons for control in pair.controls]
 
     @property
     def on_the_newest(self) -> list[Comparison]:
@@ -482,14 +555,14 @@ class Report:
 
     def frame(self, table: str) -> pl.DataFrame:
         tables = {**vars(self.estimates), "contamination": self.overlaps, "held_out": self.held_out}
-        tables["diagnoses"] = self.diagnoses
-        ready = {"verdicts": self.verdict_rows, **self.standings.tables}
+        tables |= {"diagnoses": self.diagnoses, "answers": self.answers}
+        ready = {"verdicts": self.verdict_rows, "controls": self.control_rows, **self.standings.tables}
         rows = ready[table] if table in ready else list(map(vars, tables[table]))
         return pl.DataFrame(rows, schema=REPORT_SCHEMAS[table])
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields of report.json, but for its tables and its gate."""
-        written_elsewhere = ("obstacles", "estimates", "comparisons", "overlaps", "held_out", "standings")
+        written_elsewhere = ("obstacles", "estimates", "comparisons", "overlaps", "held_out", "standings", "answers")
         plain = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name not in written_elsewhere}
         del plain["diagnoses"]
         plain["choice"] = self.standings.ranking.to_json()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from vev_assets.checkpoints.registry import MOST_ATTEMPTS
 from vev_assets.core.errors import Failure
 from vev_assets.core.names import list_names, task_label
+from vev_assets.pipeline.analysis.causes import collapse_doubts, collapse_warnings
 from vev_assets.pipeline.analysis.conditions import ALL_FLAGGED
 from vev_assets.pipeline.analysis.contamination import corpus_warnings
 from vev_assets.pipeline.analysis.evidence import plan_pair
@@ -32,6 +33,7 @@ def comparison_doubts(
     """Yield what bears on these verdicts besides `common_doubts`. It holds every warning on either side."""
     yield from power_doubts(second.checkpoint, verdicts)
     yield from refusal_doubts(results, first, second, verdicts)
+    yield from collapse_doubts(results, first, second)
     for side in (first, second):
         yield from _checkpoint_doubts(results, side)
     yield from _identity_doubts(first, second)
@@ -232,6 +234,7 @@ def _cell_warnings(task: Task, evaluation: Evaluation) -> Iterator[str]:
             f"{cell}: on {predicted.low_share:,} of {rows:,} items, under {LOW_SHARE:.0%} of the probability fell "
             f"on the allowed answers (mean {predicted.mean_share:.1%}), so the scores say little.{remedy}"
         )
+    yield from collapse_warnings(task, evaluation)
     if predicted.prompting.get("thinking") and predicted.with_thoughts == 0:
         yield f"{cell}: `thinking` is on, but no reply has thoughts. Its chat template may have no thinking mode."
     if predicted.fallback:

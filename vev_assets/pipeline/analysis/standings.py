@@ -10,6 +10,7 @@ from vev_assets.core.names import list_names
 from vev_assets.pipeline.analysis.common_items import Panels
 from vev_assets.pipeline.analysis.doubts import lineup_doubts
 from vev_assets.pipeline.analysis.evidence import plan_pair
+from vev_assets.pipeline.analysis.lineup_causes import check_ranking, check_recipes, check_trend
 from vev_assets.pipeline.analysis.newest import later_saves
 from vev_assets.pipeline.analysis.ranking import rank
 from vev_assets.pipeline.analysis.recipes import Recipe, compare_recipes, seed_scores
@@ -50,7 +51,7 @@ def load_standings(results: Results) -> StoredStandings:
         ranking=_doubt_ranking(results, stored.standings.ranking),
         trends=[_doubt_trend(results, trend, run) for trend, run in zip(stored.standings.trends, runs, strict=True)],
         recipes=[
-            _doubt_recipes(results, pair, [*groups[pair.against], *groups[pair.checkpoint]])
+            _doubt_recipes(results, pair, groups[pair.against], groups[pair.checkpoint])
             for pair in stored.standings.recipes
         ],
     )
@@ -59,7 +60,7 @@ def load_standings(results: Results) -> StoredStandings:
 
 def judge_recipes(results: Results, first: Recipe, second: Recipe) -> Comparison:
     comparison = compare_recipes(Panels(results), first, second)
-    return _doubt_recipes(results, comparison, [*first.checkpoints, *second.checkpoints])
+    return _doubt_recipes(results, comparison, first.checkpoints, second.checkpoints)
 
 
 def _compute(panels: Panels, runs: Sequence[Run], groups: Mapping[str, list[str]]) -> StoredStandings:
@@ -119,6 +120,7 @@ def _inputs(results: Results, runs: Sequence[Run]) -> Iterator[object]:
 
 
 def _doubt_ranking(results: Results, ranking: Ranking) -> Ranking:
+    ranking = check_ranking(results, ranking)
     leaders = [standing.checkpoint for standing in ranking.overall[: 2 + min(len(ranking.tied), _TIED_WITH_WARNINGS)]]
     doubts = [*ranking.doubts, *lineup_doubts(results, list(results.evaluations), leaders)]
     if ranking.best and (best := results.plan.checkpoints[ranking.best]).results_only and best.series:
@@ -128,6 +130,7 @@ def _doubt_ranking(results: Results, ranking: Ranking) -> Ranking:
 
 
 def _doubt_trend(results: Results, trend: Trend, run: Run) -> Trend:
+    trend = check_trend(results, trend)
     marked = [*trend.checkpoints[:1], *filter(None, [trend.overall.peak]), *trend.checkpoints[-1:]]
     doubts, whole = [*trend.doubts], run_of(find_runs(results.plan.registry), marked[0]) if marked else None
     if whole and (others := [name for name in whole.steps if name not in run.steps]):
@@ -135,7 +138,8 @@ def _doubt_trend(results: Results, trend: Trend, run: Run) -> Trend:
     return replace(trend, doubts=[*doubts, *lineup_doubts(results, run.checkpoints, marked)])
 
 
-def _doubt_recipes(results: Results, comparison: Comparison, seeds: Sequence[str]) -> Comparison:
+def _doubt_recipes(results: Results, comparison: Comparison, first: Sequence[str], second: Sequence[str]) -> Comparison:
+    comparison, seeds = check_recipes(results, comparison, first, second), [*first, *second]
     doubts = [*comparison.circumstances, *lineup_doubts(results, seeds, seeds)]
     registry = results.plan.registry
     for run in (run for run in find_runs(registry) if run.steps and run.checkpoints[-1] in seeds):

@@ -9,6 +9,7 @@ import polars as pl
 
 from vev_assets.checkpoints.lineage import find_runs, run_of
 from vev_assets.pipeline.analysis import unread
+from vev_assets.pipeline.analysis.causes import with_causes
 from vev_assets.pipeline.analysis.conditions import (
     ALL_FLAGGED,
     condition_notes,
@@ -16,6 +17,7 @@ from vev_assets.pipeline.analysis.conditions import (
     sample_notes,
     weight_notes,
 )
+from vev_assets.pipeline.analysis.controls import blind_versions
 from vev_assets.pipeline.analysis.doubts import common_doubts, comparison_doubts
 from vev_assets.pipeline.analysis.evidence import Paired, add_evidence, cluster_images, plan_pair, tasks_sharing_images
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE, scored_version
@@ -102,10 +104,11 @@ def _load_verdicts(
         if picked_from > 1:
             note = f"allowing for {first.checkpoint} having been picked as the best of {picked_from:,}"
             overall = replace(overall, notes=[*overall.notes, note])
-        return Partition([overall, *by_task])
+        return Partition(with_causes(results, first, second, [overall, *by_task]))
 
     versions = [scored_version(results, comparable, side) for side in (first, second)]
     inputs = [run.seed, run.weights, picked_from, versions, sharing, [pair.terms for pair in planned]]
+    inputs.append(blind_versions(comparable, first, second))
     key = first.checkpoint, second.checkpoint, "picked" if picked_from > 1 else None
     return results.tables.get(COMPARISONS, key, inputs, build).meta
 

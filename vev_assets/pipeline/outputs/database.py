@@ -17,6 +17,7 @@ from vev_assets.pipeline.plan import CellKey
 from vev_assets.pipeline.predictions.router_statistics import ROUTING, ROUTING_SCHEMA
 from vev_assets.pipeline.predictions.table import CELL_SCHEMA, PREDICTIONS
 from vev_assets.pipeline.results import Results
+from vev_assets.pipeline.scores.answers import DEBIASED
 from vev_assets.pipeline.scores.table import CALIBRATION_SCHEMA, MEASURE, SCORE_SCHEMA, SCORES
 from vev_assets.pipeline.scores.variants import VARIANT_SCHEMA, VARIANTS
 from vev_assets.pipeline.tables import Key, Table, code_version, key_columns
@@ -56,13 +57,14 @@ def publish(context: RunContext, results: Results | None = None) -> None:
         return DatabaseTable(columns, schema, versions, read)
 
     by_task, by_cell = ("benchmark", "suite"), ("benchmark", "suite", "checkpoint")
+    further = dict.fromkeys((DEBIASED, "measures"), pl.String())
     tables = {
         "items": copied(ITEMS, tasks, by_task, {**ITEM_SCHEMA, "tags": pl.String()}),
         "training_index": copied(TRAINING_INDEX, corpora, ["corpus"], INDEX_SCHEMA),
         "skipped_files": copied(SKIPPED_FILES, corpora, ["corpus"], SKIPPED_SCHEMA),
         "contamination_flags": copied(FLAGS, tasks, by_task, FLAG_SCHEMA),
         "predictions": copied(PREDICTIONS, cells, by_cell, CELL_SCHEMA),
-        "scores": copied(SCORES, cells, by_cell, {**SCORE_SCHEMA, **CALIBRATION_SCHEMA, "measures": pl.String()}),
+        "scores": copied(SCORES, cells, by_cell, {**SCORE_SCHEMA, **CALIBRATION_SCHEMA, **further}),
         "router_statistics": copied(ROUTING, cells, by_cell, ROUTING_SCHEMA),
         "variants": copied(VARIANTS, varied, by_cell, {**VARIANT_SCHEMA, "measures": pl.String()}),
         **{table.name: copied(table, [()], (), REPORT_SCHEMAS[table.name]) for table in REPORT_TABLES},

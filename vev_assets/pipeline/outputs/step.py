@@ -12,6 +12,7 @@ from vev_assets.config.prompting import choose_prompting
 from vev_assets.core.hashing import digest
 from vev_assets.core.work import Work
 from vev_assets.pipeline.analysis.contamination import RULES, all_overlaps, contamination_file, partly_searched
+from vev_assets.pipeline.analysis.controls import answer_shares, with_controls
 from vev_assets.pipeline.analysis.diagnoses import diagnose
 from vev_assets.pipeline.analysis.doubts import all_warnings
 from vev_assets.pipeline.analysis.estimates import compute_estimates
@@ -74,8 +75,15 @@ def write_report(context: RunContext, results: Results, attempted: Sequence[Eval
         method=_describe_method(results),
         standings=ranked.standings,
         diagnoses=[row for evaluation in evaluations.values() for row in diagnose(results, evaluation)],
+        answers=list(answer_shares(results, list(evaluations.values()))),
     )
-    other_rows = list(map(vars, [*report.overlaps, *report.held_out, *report.diagnoses]))
+    in_view = {*report.judged, *(pair.checkpoint for pair in report.on_the_newest)}
+    comparisons = [with_controls(results, pair) if pair.checkpoint in in_view else pair for pair in comparisons]
+    report = replace(report, comparisons=comparisons)
+    other_rows = [
+        *map(vars, [*report.overlaps, *report.held_out, *report.diagnoses, *report.answers]),
+        *report.control_rows,
+    ]
     inputs = digest(version, report.verdict_rows, report.standings.tables, other_rows)
 
     def build(name: str) -> Partition[str]:
@@ -155,7 +163,7 @@ def _describe_runs(results: Results, evaluation: Evaluation) -> Iterator[dict[st
             **task.key._asdict(),
             "checkpoint": name,
             **cell.predictions.to_json(),
-            **vars(cell.scores),
+            **{field: value for field, value in vars(cell.scores).items() if field != "answers"},
             "max_new_tokens": _reply_budget(results.plan, task, name, cell),
             "router": cell.router,
             "step": provenance.step if checkpoint.step is None else checkpoint.step,

@@ -9,7 +9,16 @@ import polars as pl
 from vev_assets.core.errors import Failure, VevError
 from vev_assets.pipeline.context import RunContext
 from vev_assets.pipeline.items.step import items
-from vev_assets.pipeline.plan import BLIND, VARIANT_KINDS, CellKey, Task, TaskKey, Variant, language_model_entry
+from vev_assets.pipeline.plan import (
+    BLIND,
+    SIGHTED,
+    VARIANT_KINDS,
+    CellKey,
+    Task,
+    TaskKey,
+    Variant,
+    language_model_entry,
+)
 from vev_assets.pipeline.predictions.backends import backend_for
 from vev_assets.pipeline.predictions.predictor import Predictor
 from vev_assets.pipeline.predictions.step import predictions
@@ -18,6 +27,7 @@ from vev_assets.pipeline.results import Evaluation
 from vev_assets.pipeline.runner.cells import inputs_digest
 from vev_assets.pipeline.runner.prepare import collect_failures
 from vev_assets.pipeline.runner.selection import EVERYTHING, Selection
+from vev_assets.pipeline.scores.answers import AnswerSummary
 from vev_assets.pipeline.scores.step import scores
 from vev_assets.pipeline.scores.variants import (
     LANGUAGE_MODEL,
@@ -136,6 +146,7 @@ def _gather(
     context: RunContext, name: str, task: Task, asked: AskedVariants, by_language_model: Mapping[TaskKey, Predictions]
 ) -> Partition[VariantSummary]:
     frames, failures, judge = [pl.DataFrame(schema=VARIANT_SCHEMA)], list[Failure](), None
+    answers = list[AnswerSummary]()
     for kind, variant, model in variant_cells(context, name, task, asked.size):
         if not (predicted := (asked.predicted if model == name else by_language_model).get(variant.key)):
             failures += asked.failures
@@ -144,10 +155,11 @@ def _gather(
         frames.append(tabulate_variant(kind, items(context, variant).frame, predicted.frame, scored.frame))
         failures += [*predicted.failures, *scored.failures]
         judge = judge or scored.meta.judge
+        answers += scored.meta.answers if kind == SIGHTED else []
     drops = {
         kind: items(context, replace(task, variant=Variant(kind, asked.size))).meta.drops for kind in VARIANT_KINDS
     }
-    summary = VariantSummary(asked.size, drops, context.checkpoint(name).settings.language_model, judge)
+    summary = VariantSummary(asked.size, drops, context.checkpoint(name).settings.language_model, judge, answers)
     return Partition(summary, pl.concat(frames, how="diagonal_relaxed"), failures, is_provisional=bool(failures))
 
 

@@ -21,6 +21,7 @@ from vev_assets.pipeline.predictions.backends import backend_class
 from vev_assets.pipeline.predictions.prompting import as_asked
 from vev_assets.pipeline.predictions.requests import closed_kinds, rows_at_once
 from vev_assets.pipeline.predictions.table import HAS_REPLY, Predictions, Provenance, replies_of
+from vev_assets.pipeline.scores.answers import Key, summarise_answers, with_debiased
 from vev_assets.pipeline.scores.formats import summarise_formats
 from vev_assets.pipeline.scores.table import CALIBRATION_SCHEMA, SCORES, ScoreSummary, as_labels, tabulate_scores
 from vev_assets.pipeline.scores.text import TextScores, parse_options, score_text, scoring_version
@@ -41,6 +42,8 @@ def scores(context: RunContext, task: Task, checkpoint: str, predicted: Predicti
         pairs = list(zip(asked, replies, strict=True))
         text = score_text(context, task, pairs, options, predicted.meta.recorded_judge)
         frame = _add_logit_scores(task, table, partial(_read_slices, context, task, predicted), text)
+        key = Key.of(table, task.benchmark.classes)
+        frame = with_debiased(key, table, frame, predicted.frame["logits"])
         statuses = Counter(frame["status"])
         summary = ScoreSummary(
             **vars(summarise_formats(pairs, text.scores)),
@@ -55,6 +58,7 @@ def scores(context: RunContext, task: Task, checkpoint: str, predicted: Predicti
             scorer_remarks=[*text.remarks, *describe_text_only(table)],
             budget_advice=_budget_advice(as_asked(context, task, checkpoint), table, predicted.meta.provenance),
             may_add_judge=task.benchmark.grades_answers and not task.judge,
+            answers=list(summarise_answers(key, table, frame, task.benchmark.classes)),
         )
         subject = f"the {'judge' if task.judge else 'scorer'} of {checkpoint} on {task.label}"
         failures = [Failure(subject, fault) for fault in text.faults]

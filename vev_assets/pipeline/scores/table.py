@@ -10,6 +10,7 @@ import polars as pl
 from vev_assets.core.items import YES, Form, Score, Status
 from vev_assets.pipeline.items.table import TAG
 from vev_assets.pipeline.predictions.table import PREDICTIONS
+from vev_assets.pipeline.scores.answers import AnswerSummary
 from vev_assets.pipeline.scores.formats import FormatSummary
 from vev_assets.pipeline.tables import Table
 from vev_assets.scoring.grading import prefix_measures
@@ -46,6 +47,7 @@ class ScoreSummary(FormatSummary):
     scorer_remarks: list[str]
     budget_advice: str  # how to allow longer replies
     may_add_judge: bool
+    answers: list[AnswerSummary]
 
     @property
     def forms(self) -> dict[str, int]:

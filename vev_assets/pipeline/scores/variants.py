@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from vev_assets.pipeline.items.variants import ROTATED_ITEM, ROTATION, ROW
+from vev_assets.pipeline.scores.answers import DEBIASED, AnswerSummary
 from vev_assets.pipeline.scores.table import CALIBRATION_SCHEMA, SCORE_SCHEMA, SCORES
 from vev_assets.pipeline.tables import Table
 
@@ -31,6 +32,7 @@ class VariantSummary:
     left_alone: dict[str, dict[str, int]]  # the sampled items that a variant does not ask, by variant and reason
     language_model: str | None
     judge: str | None  # that graded the replies
+    answers: list[AnswerSummary]  # on the sample, with the image
 
 
 VARIANTS = Table("variants", VariantSummary, (*SCORES.code, "pipeline/runner"), "variants")
@@ -48,4 +50,4 @@ def tabulate_variant(variant: str, items: pl.DataFrame, predicted: pl.DataFrame,
         chosen_option=pl.Series(chosen, dtype=pl.String),
         has_image=pl.col("images").list.len() > 0,
     )
-    return described.hstack(predicted.select("text", "share", "error")).hstack(scored)
+    return described.hstack(predicted.select("text", "share", "error")).hstack(scored.drop(DEBIASED))

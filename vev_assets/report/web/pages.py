@@ -22,7 +22,9 @@ from vev_assets.report.formatting import number, with_interval
 from vev_assets.report.gate import gate_on
 from vev_assets.report.schema import Comparison, Report
 from vev_assets.report.sections import (
+    answers,
     contamination,
+    controls,
     diagnoses,
     domains,
     formats,
@@ -79,6 +81,8 @@ def report_html(report: Report, examples: Examples) -> bytes:
         sections={
             "runs": list(runs.section(report))[1:],
             "recipes": list(runs.recipe_section(report))[1:],
+            "controls": list(controls.section(report.on_the_newest))[1:],
+            "answers": list(answers.section(shown.answers))[1:],
             "domains": list(domains.section(shown)),
             "formats": list(formats.section(shown)),
             "diagnoses": list(diagnoses.section(shown.diagnoses))[1:],

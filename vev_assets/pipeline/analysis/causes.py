@@ -1,0 +1,164 @@
+"""Let what the controls find bear on a verdict: take it away, or name the cause beside it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from vev_assets.core.items import Kind
+from vev_assets.pipeline.analysis.controls import SKEW, Measured, measure, was_tested
+from vev_assets.pipeline.plan import Task
+from vev_assets.pipeline.results import Evaluation, Results
+from vev_assets.pipeline.scores.answers import AnswerSummary
+from vev_assets.report.schema import CAUSE_NAMES, Cause, Doubt, Effect, Verdict
+from vev_assets.stats.controls import Split
+from vev_assets.stats.intervals import LEVEL
+from vev_assets.suites import OVERALL
+
+_REMEDY = "Judge it on items whose gold is spread evenly over the answers"
+_UNTOLD = "the gold hardly varies, so a liking for that answer cannot be told from a real gain"
+_NEW_COLLAPSE = 0.25  # of the items whose gold is another
+_KEPT = ("benchmark", "suite", "flagged", "unscored", "notes")  # of a verdict that is taken away
+
+
+def with_causes(results: Results, first: Evaluation, second: Evaluation, verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """Return the verdicts, the overall one first, as the controls leave them."""
+    return _judge_all(results, first, second, verdicts, measure(results, first, second, [*map(was_tested, verdicts)]))
+
+
+def find_causes(results: Results, first: Evaluation, second: Evaluation) -> list[Verdict]:
+    """Return what the controls would say of two checkpoints, with Student's test in place of their verdicts."""
+    keys = [(OVERALL, None), *(task.key for task in results.plan.tasks)]
+    found = measure(results, first, second, [True] * len(keys))
+    verdicts = [Verdict(*key, verdict=part.whole.word if part else None) for key, part in zip(keys, found, strict=True)]
+    return _judge_all(results, first, second, verdicts, found)
+
+
+def _judge_all(
+    results: Results,
+    first: Evaluation,
+    second: Evaluation,
+    verdicts: Sequence[Verdict],
+    found: Sequence[Measured | None],
+) -> list[Verdict]:
+    tasks = results.plan.tasks
+    shifts = [_describe_shift(task, first, second) for task in tasks]
+    by_task = [_judge(*parts) for parts in zip(verdicts[1:], found[1:], shifts, strict=True)]
+    named = [
+        f"on {task.label}, {shift}"
+        for task, shift, verdict in zip(tasks, shifts, by_task, strict=True)
+        if shift and Cause.PRIOR in verdict.explained_by
+    ]
+    overall = _judge(verdicts[0], found[0], next(iter(named), None))
+    if by_task[1:] or not (overall.explained_by or overall.notes != verdicts[0].notes):
+        notes = [
+            f"on {new.label}, {note}"
+            for old, new in zip(verdicts[1:], by_task, strict=True)
+            for note in new.notes[len(old.notes) :]
+        ]
+        overall = replace(overall, notes=[*overall.notes, *notes])
+    return [overall, *by_task]
+
+
+def collapse_warnings(task: Task, side: Evaluation) -> Iterator[str]:
+    yield from (_describe_collapse(task, side, answers) for answers in _collapses(task, side))
+
+
+def collapse_doubts(results: Results, first: Evaluation, second: Evaluation) -> Iterator[Doubt]:
+    """Yield where the second has collapsed onto one answer. That stops a gate, unless the first was much the same."""
+    for task in (task for task in results.tasks_of(second) if task.key in first.cells):
+        earlier = {answers.kind: answers for answers in first.cells[task.key].scores.answers}
+        for answers in _collapses(task, second):
+            label, old = answers.collapsed_onto or "", earlier.get(answers.kind)
+            if old and old.collapsed_onto != label and _is_far_above(answers, old, label):
+                yield Doubt(Effect.OBSTACLE, _describe_collapse(task, second, answers), task.label)
+
+
+def _is_far_above(new: AnswerSummary, old: AnswerSummary, label: str) -> bool:
+    """Return whether the new side gives the label much more often, or else knows much less."""
+    has_unlearnt = (new.high or 1) < (old.low or 0)
+    return new.share_of(label) - old.share_of(label) >= _NEW_COLLAPSE * (1 - _gold_share(new, label)) or has_unlearnt
+
+
+def _collapses(task: Task, side: Evaluation) -> list[AnswerSummary]:
+    return [answers for answers in side.cells[task.key].scores.answers if answers.collapsed_onto]
+
+
+def _gold_share(answers: AnswerSummary, label: str) -> float:
+    return answers.gold[answers.labels.index(label)]
+
+
+def _describe_collapse(task: Task, side: Evaluation, answers: AnswerSummary) -> str:
+    label, kind = answers.collapsed_onto or "", "yes/no" if answers.kind == Kind.NOUL else "multiple-choice"
+    return (
+        f"{side.checkpoint} on {task.label}: it has collapsed onto one answer. It answers {label} to "
+        f"{answers.share_of(label):.0%} of the {kind} questions, where the gold is {label} on "
+        f"{_gold_share(answers, label):.0%}."
+    )
+
+
+def _describe_shift(task: Task, first: Evaluation, second: Evaluation) -> str | None:
+    """Return a clause on the label whose share of the answers has changed most."""
+    cells = [side.cells[task.key].scores.answers if task.key in side.cells else [] for side in (first, second)]
+    shifts = [
+        (round(new.n * abs(new.share_of(label) - old.share_of(label))), share, label, old, new)
+        for old in cells[0]
+        for new in cells[1]
+        if old.kind == new.kind
+        for label, share in zip(new.labels, new.gold, strict=True)
+    ]
+    if not shifts:
+        return None
+    _, gold, label, old, new = max(shifts, key=lambda shift: shift[:2])
+    shares = f"from {old.share_of(label):.0%} to {new.share_of(label):.0%}"
+    return f"{label} went {shares} of the answers, and is {gold:.0%} of the gold"
+
+
+def _judge(verdict: Verdict, found: Measured | None, shift: str | None) -> Verdict:
+    if not found:
+        return verdict
+    if change := found.probability:
+        low, high = change.interval()
+        verdict = replace(verdict, probability_change=change.value, probability_low=low, probability_high=high)
+    if why := why_void(verdict.verdict, found):
+        kept = {name: value for name, value in vars(verdict).items() if name in _KEPT or name.startswith("probability")}
+        return Verdict(**kept, reason=". ".join([why + _in_brackets(shift), _REMEDY]), explained_by=[Cause.PRIOR.value])
+    if verdict.verdict == "better" and found.is_untold:  # A probe, as of made-up objects, is meant to measure that.
+        verdict = replace(verdict, notes=[*verdict.notes, _UNTOLD])
+    sign = {"better": 1, "worse": -1}.get(verdict.verdict or "", 0)
+    for cause in (Cause.PRIOR, Cause.BLIND):
+        if (split := found.splits.get(cause)) and split.extent and sign == split.sign:
+            note = _explains(cause, split) + _in_brackets(shift if cause is Cause.PRIOR else None)
+            verdict = replace(verdict, notes=[*verdict.notes, note], explained_by=[*verdict.explained_by, cause.value])
+    return verdict
+
+
+def why_void(word: str | None, found: Measured) -> str | None:
+    """Return why the prior leaves no verdict. A loss always stands, and so does a gain that an even gold would show."""
+    if word == "better" and found.is_untold and not found.is_a_probe:
+        return _UNTOLD
+    prior, skew = found.splits.get(Cause.PRIOR), found.splits.get(SKEW)
+    if not (prior and skew):
+        return None
+    is_paid_for = skew.sign > 0 and skew.is_halved and (skew.is_cause(LEVEL) or prior.is_cause())
+    has_learnt = prior.left.is_clear(1) and (skew.left.is_clear(1) or not prior.is_halved)
+    if word == "better" and is_paid_for and not has_learnt:
+        return _explains(Cause.PRIOR, prior if prior.is_halved else skew)
+    if word == "unclear" and skew.hides_a_loss and prior.left.is_clear(-1):
+        return f"{CAUSE_NAMES[Cause.PRIOR]} hides a loss: {_figures(prior)}"
+    return None
+
+
+def _explains(cause: Cause, split: Split) -> str:
+    noun = "gain" if split.sign > 0 else "loss"
+    what = f"most of the {noun}" if split.left.is_clear(split.sign) else f"the {noun}"
+    if cause is Cause.BLIND:
+        return f"{what} is there without the image too: {_figures(split)}"
+    return f"{CAUSE_NAMES[cause]} explains {what}: {_figures(split)}"
+
+
+def _figures(split: Split) -> str:
+    whole, left, low, high = (f"{100 * x:+z.1f}" for x in (split.whole.value, split.left.value, *split.left.interval()))
+    return f"of {whole} points, {left} [{low}, {high}] are left"
+
+
+def _in_brackets(text: str | None) -> str:
+    return f" ({text})" if text else ""
