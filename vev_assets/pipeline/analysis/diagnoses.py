@@ -30,6 +30,8 @@ DIAGNOSIS = Table("diagnosis", Diagnosis, ANALYSIS_CODE, has_rows=False)
 
 _MOST = 0.9  # A variant has figures if this share is scored, and an image is ignored if this share of answers stays.
 _SWAYED = 0.2  # The order is named as a cause if it surely changes the choice on more than this share of items.
+_FEWEST = 10  # items, on which the same answers are no chance
+_LITTLE = 0.1  # a gain from seeing
 _RIGHT = 0.5  # A blind score below this counts as wrong, where a rule gives partial credit.
 _IS_UNREAD = pl.col("status").is_in([Status.UNPARSED, Status.DEFAULTED])
 _NAMES = {SIGHTED: "with the image", BLIND: "without the image", ROTATED: "to rotations"}
@@ -169,22 +171,23 @@ class _Diagnoser:
             answer = pl.coalesce("extracted", "text")
             sighted, blind = (self.usable[name].select("has_image", answer=answer) for name in (SIGHTED, BLIND))
             is_same = (sighted["answer"] == blind["answer"]).filter(sighted["has_image"]).drop_nulls()
-            if len(is_same) and is_same.sum() >= _MOST * len(is_same):
-                same = f"{is_same.sum():,} of {counted(len(is_same), 'item')}"
+            if len(is_same) >= _FEWEST and is_same.sum() >= _MOST * len(is_same):
+                same = f"{is_same.sum():,} of {len(is_same):,} items"
                 yield f"The image makes no difference: the answer is the same without it on {same}."
-            else:
-                yield "The sample does not show that it does better with the image than without."
+            elif gained.high is not None and gained.high < _LITTLE:
+                yield "It gains little or nothing from the image, though its answers change without it."
         leaked = figures.get("leakage")
         if leaked and leaked.low and self._unread(LANGUAGE_MODEL) <= (1 - _MOST) * len(self.frames[LANGUAGE_MODEL]):
             yield "It knows answers without the image that its language model does not, so they may have leaked."
 
     def _findings_on_order(self) -> Iterator[str]:
         if (swayed := self._share("is_swayed")) and (swayed.low or 0) > _SWAYED:
-            letters = self.usable[ROTATED]["extracted"].drop_nulls()
-            letter, count = letters.value_counts().sort("count", "extracted", descending=[True, False]).row(0)
+            rows = self.usable[ROTATED]
+            letter = rows["extracted"].drop_nulls().mode().sort()[0]
+            chosen, right = ((rows[column] == letter).sum() / len(rows) for column in ("extracted", "answer"))
             yield (
                 f"The order of the options changes its choice on {swayed.value:.0%} of the rotated items. "
-                f"It answers {letter} most, in {count / len(letters):.0%} of the rotations."
+                f"It answers {letter} in {chosen:.0%} of the rotations, and {letter} is right in {right:.0%}."
             )
 
     def _unread(self, variant: str) -> int:

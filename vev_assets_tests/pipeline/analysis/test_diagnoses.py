@@ -51,7 +51,7 @@ def test_each_cause_is_named_when_it_is_there_and_not_when_it_is_absent(lab):
     assert figures(says_a, *names) == [0.33, 0.33, 0, 0, 0, 0]
     assert looks["findings"] == looks["warnings"] == []
     assert "The image makes no difference" in reads["findings"][0]
-    assert "It answers A most, in 100% of the rotations" in says_a["findings"][1]
+    assert "It answers A in 100% of the rotations, and A is right in 33%" in says_a["findings"][1]
     assert says_a["findings"][1] in lab.page()
     assert says_a["findings"][1] in (lab.home.reports / "report.html").read_text()
     for table in ("results", "differences", "slices", "verdicts", "ranking", "benchmarks", "gate", "warnings"):
