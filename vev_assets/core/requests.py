@@ -1,5 +1,6 @@
 """All that passes between the pipeline and a model."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +20,13 @@ class Turn:
     parts: tuple[str | ImageRef, ...]
 
     def without_images(self) -> "Turn":
-        return Turn(self.role, ("".join(part for part in self.parts if isinstance(part, str)),))
+        """Drop the images, and any `<image>` that marks their place. A space keeps apart the words around one."""
+        if len(texts := [part for part in self.parts if isinstance(part, str)]) == len(self.parts):
+            return self
+        joined = ""
+        for text in (piece for part in texts for piece in re.split(r"<image>\n?", part)):
+            joined += f" {text}" if joined[-1:].isalnum() and text[:1].isalnum() else text
+        return Turn(self.role, (joined,))
 
 
 @dataclass(frozen=True)

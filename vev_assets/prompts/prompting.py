@@ -46,6 +46,7 @@ class Prompting:
     always_thinks: bool = False  # Its chat template opens the thoughts, whatever is set.
     sampling: Sampling | None = None
     example_turns: tuple[Turn, ...] = ()
+    is_blind: bool = False  # No turn has its images, not even a worked example.
 
     @property
     def thinks(self) -> bool:
@@ -68,7 +69,8 @@ class Prompting:
 
     def conversation(self, question: Question) -> tuple[Turn, ...]:
         system = [Turn("system", (self.system,))] if self.system else []
-        return *system, *self.example_turns, self.user_turn(question)
+        turns = *system, *self.example_turns, self.user_turn(question)
+        return tuple(map(Turn.without_images, turns)) if self.is_blind else turns
 
     def user_turn(self, question: Question) -> Turn:
         """Return the question's turn. Its images come first, unless the benchmark puts them among the words."""

@@ -53,10 +53,17 @@ _NAMED_THINGS = re.compile(
 )
 
 
+def lists_options(prompt: str) -> bool:
+    """Tell whether a prompt has options in its text, as an open question of MathVista may."""
+    return bool(re.search(r"(?m)^\(?A[.:)] .*\n\(?B[.:)] ", prompt))
+
+
 def why_left_alone(question: Question, promptings: Sequence[Prompting]) -> str | None:
     """Return why the options of an item must stay where they are, under any of these promptings."""
     item = question.item
     labels, texts = list(item.options), list(item.options.values())
+    if not labels:
+        return NOT_REBUILT
     if item.kind is not Kind.CHOICE or item.target:
         return OWN_SCORER
     if item.faulty_key or item.answer not in labels:

@@ -11,7 +11,7 @@ import polars as pl
 from vev_assets.core.items import Status
 from vev_assets.core.names import counted
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE
-from vev_assets.pipeline.analysis.variant_rows import variant_rows, variants_table
+from vev_assets.pipeline.analysis.variant_rows import is_usable, variant_rows, variants_table
 from vev_assets.pipeline.items.variants import ROTATED_ITEM, ROTATION, ROW
 from vev_assets.pipeline.plan import BLIND, ROTATED, SIGHTED, CellKey, Task
 from vev_assets.pipeline.predictions.table import LOW_SHARE
@@ -28,7 +28,7 @@ from vev_assets.store.partitions import Partition
 
 DIAGNOSIS = Table("diagnosis", Diagnosis, ANALYSIS_CODE, has_rows=False)
 
-_MOST = 0.9  # A variant has figures if this share is scored, and an image is ignored if this share of answers stays.
+_MOST = 0.9  # This share of a variant's answers counts as nearly all.
 _SWAYED = 0.2  # The order is named as a cause if it surely changes the choice on more than this share of items.
 _FEWEST = 10  # items, on which the same answers are no chance
 _LITTLE = 0.1  # a gain from seeing
@@ -100,8 +100,7 @@ class _Diagnoser:
 
     @cached_property
     def usable(self) -> dict[str, pl.DataFrame]:
-        """Return the variants that are scored nearly in full. What is left of another is no fair sample."""
-        usable = {name: rows for name, rows in self.frames.items() if rows["value"].count() >= _MOST * len(rows)}
+        usable = {name: rows for name, rows in self.frames.items() if is_usable(rows)}
         return usable if SIGHTED in usable else {}
 
     @cached_property

@@ -10,6 +10,13 @@ from vev_assets.pipeline.scores.variants import VARIANTS, VariantSummary
 from vev_assets.stats.rows import Rows
 from vev_assets.store.partitions import Partition
 
+_LEAST_SCORED = 0.9
+
+
+def is_usable(variant: pl.DataFrame) -> bool:
+    """Tell whether a variant's rows are scored nearly in full. What is left of another is no fair sample."""
+    return 0 < _LEAST_SCORED * len(variant) <= variant["value"].count()
+
 
 def variants_table(results: Results, task: Task, evaluation: Evaluation) -> Partition[VariantSummary] | None:
     version = evaluation.variants.get(task.key)
@@ -17,12 +24,13 @@ def variants_table(results: Results, task: Task, evaluation: Evaluation) -> Part
 
 
 def variant_rows(results: Results, task: Task, evaluation: Evaluation, variant: str = BLIND) -> Rows | None:
-    """Return the blind, sighted or language model's scores, which are NaN outside the sample. None means not run.
+    """Return the blind, sighted or language model's scores, which are NaN outside the sample.
 
-    They change only when `evaluation.variants[task.key]` does.
+    None means that the variant was not run, or that too much of it failed. The scores change only when
+    `evaluation.variants[task.key]` does.
     """
     table, items = variants_table(results, task, evaluation), results.items(task).frame
-    if not table or (scored := table.frame.filter(variant=variant)).is_empty():
+    if not table or not is_usable(scored := table.frame.filter(variant=variant)):
         return None
     places = items.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias(ROW))
     return to_rows(items, places.join(scored, ROW, "left", maintain_order="left"))

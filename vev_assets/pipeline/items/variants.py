@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 import polars as pl
@@ -12,7 +11,7 @@ from vev_assets.pipeline.items.sampling import sample, source_ids
 from vev_assets.pipeline.items.table import FIELD, TAG, images_of, items_of
 from vev_assets.pipeline.plan import BLIND, ROTATED, Task
 from vev_assets.prompts.prompting import Prompting, Question
-from vev_assets.prompts.rotation import rotate, why_left_alone
+from vev_assets.prompts.rotation import lists_options, rotate, why_left_alone
 
 ROW = "item_row"  # the column with an item's place among the task's ordinary items
 ROTATION, ROTATED_ITEM = "rotation", "rotated_item"  # The second has the id that all of an item's rotations share.
@@ -34,21 +33,10 @@ def vary(
 
 
 def _blind(task: Task, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
+    """Return the rows as they are, since the images are dropped when the whole conversation is put together."""
     if task.benchmark.scorer and task.benchmark.scorer.reads_positions:
         return rows.clear(), {POSITIONS: len(rows)}
-    if not rows["images"].list.len().sum():
-        return rows.clear(), {NO_IMAGE: len(rows)}
-    parts = pl.Series([parts and _without_images(parts) for parts in rows["parts"]], dtype=pl.String)
-    return rows.with_columns(pl.col("images", "image_paths").list.head(0), examples=0, parts=parts), {}
-
-
-def _without_images(parts: str) -> str | None:
-    """Join the texts. Where only an image kept two words apart, a space does."""
-    joined = ""
-    for is_text, run in groupby(json.loads(parts), lambda part: isinstance(part, str)):
-        text = "".join(run) if is_text else ""
-        joined += f" {text}" if joined[-1:].isalnum() and text[:1].isalnum() else text
-    return json.dumps([joined]) if joined else None
+    return (rows, {}) if rows["images"].list.len().sum() else (rows.clear(), {NO_IMAGE: len(rows)})
 
 
 def _rotated(task: Task, rows: pl.DataFrame, promptings: Sequence[Prompting]) -> tuple[pl.DataFrame, dict[str, int]]:
@@ -64,7 +52,7 @@ def _rotated(task: Task, rows: pl.DataFrame, promptings: Sequence[Prompting]) ->
     made, left_alone = list[dict[str, Any]](), Counter[str]()
     described = zip(others.iter_rows(named=True), items_of(others, task.benchmark), images_of(others), strict=True)
     for row, original, images in described:
-        if not original.options:
+        if not (original.options or lists_options(original.prompt)):
             continue
         columns = {name.removeprefix(FIELD): cell or "" for name, cell in row.items() if name.startswith(FIELD)}
         question = Question(original, images, columns)

@@ -15,7 +15,7 @@ from vev_assets.core.requests import Request, Turn
 from vev_assets.pipeline.context import RunContext, once_per_run
 from vev_assets.pipeline.items.step import items
 from vev_assets.pipeline.items.table import field_columns
-from vev_assets.pipeline.plan import BLIND, Task, Variant, with_prompting
+from vev_assets.pipeline.plan import BLIND, Task, with_prompting
 from vev_assets.pipeline.predictions.backends import backend_for, resolve_model
 from vev_assets.pipeline.predictions.requests import questions_of
 from vev_assets.prompts.prompting import Prompting, Question
@@ -31,18 +31,12 @@ _ROWS_CHECKED = 200
 def as_asked(context: RunContext, task: Task, name: str) -> Task:
     """Return the task with the prompts that this checkpoint gets. A classifier and recorded replies take none."""
     if task.variant:
-        return _as_variant(as_asked(context, replace(task, variant=None), name), task.variant)
+        asked = as_asked(context, replace(task, variant=None), name)
+        prompting = replace(asked.prompting, is_blind=task.variant.kind == BLIND)
+        return replace(asked, variant=task.variant, prompting=prompting)
     if not backend_for(context, name).capabilities.takes_prompt:
         return with_prompting(task, context.settings, ModelSettings(), Prompting())
     return apply_prompts(context, task, name, items(context, task).frame, _always_thinks(context, name))
-
-
-def _as_variant(asked: Task, variant: Variant) -> Task:
-    """Return a variant with its task's prompts. A blind one's worked examples lose their images too."""
-    turns = asked.prompting.example_turns
-    if variant.kind == BLIND:
-        turns = tuple(map(Turn.without_images, turns))
-    return replace(asked, variant=variant, prompting=replace(asked.prompting, example_turns=turns))
 
 
 def apply_prompts(context: RunContext, task: Task, name: str, table: pl.DataFrame, always_thinks: bool) -> Task:

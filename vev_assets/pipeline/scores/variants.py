@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from vev_assets.pipeline.items.variants import ROTATED_ITEM, ROTATION, ROW
+from vev_assets.pipeline.plan import ROTATED, SIGHTED
 from vev_assets.pipeline.scores.answers import DEBIASED, AnswerSummary
 from vev_assets.pipeline.scores.table import CALIBRATION_SCHEMA, SCORE_SCHEMA, SCORES
 from vev_assets.pipeline.tables import Table
@@ -48,6 +49,6 @@ def tabulate_variant(variant: str, items: pl.DataFrame, predicted: pl.DataFrame,
         *(name for name in (ROW, ROTATED_ITEM, ROTATION, "answer") if name in items.columns),
         variant=pl.lit(variant),
         chosen_option=pl.Series(chosen, dtype=pl.String),
-        has_image=pl.col("images").list.len() > 0,
+        has_image=(pl.col("images").list.len() > 0) & pl.lit(variant in (SIGHTED, ROTATED)),
     )
     return described.hstack(predicted.select("text", "share", "error")).hstack(scored.drop(DEBIASED))

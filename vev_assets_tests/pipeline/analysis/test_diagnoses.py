@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -6,6 +7,10 @@ import pytest
 
 from vev_assets.commands.dry_run.survey import dry_run
 from vev_assets.commands.status import status
+from vev_assets.core.images import ImageRef
+from vev_assets.core.items import Item, Kind
+from vev_assets.core.requests import Turn
+from vev_assets.prompts.prompting import Prompting, Question
 from vev_assets.stats.leakage import gain, leakage
 from vev_assets.stats.metrics import ACCURACY
 from vev_assets.stats.rows import Rows
@@ -186,3 +191,11 @@ def test_recorded_replies_cannot_be_diagnosed(lab, vev):
     report, refused = lab.run(), vev("diagnose", "base")
     assert (report["diagnoses"], report["failures"], refused.exit_code) == ([], [], 1)
     assert "it has only recorded replies" in refused.stderr
+
+
+def test_a_blind_conversation_has_no_image_and_no_placeholder():
+    image = ImageRef("digest", Path("a.png"))
+    item = Item("1", Kind.OPEN, "", "", "", parts=("<image>\nIs", 0, "like ", 0, "?"))
+    example = Turn("user", (image, "What?")), Turn("assistant", ("An <image> tag.",))
+    turns = Prompting(example_turns=example, is_blind=True).conversation(Question(item, [image]))
+    assert [turn.parts for turn in turns] == [("What?",), ("An <image> tag.",), ("Is like ?",)]
