@@ -19,6 +19,15 @@ def _freeze_survivors():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _spare_repeats():
+    from vev_assets_tests.support import repeats
+
+    with pytest.MonkeyPatch.context() as patch:
+        repeats.spare(patch)
+        yield
+
+
 @pytest.fixture(scope="session")
 def reference():
     """Real items and recorded replies, which belong to others and are read in place."""

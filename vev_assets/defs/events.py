@@ -131,6 +131,8 @@ class Lineage:
 
 def materialized(instance: dg.DagsterInstance, asset: str, keys: Sequence[str]) -> set[str]:
     """Return those of an asset's partitions that the UI shows as materialized."""
+    if not keys:
+        return set()
     with dg.partition_loading_context(dynamic_partitions_store=instance):
         statuses = instance.get_status_by_partition(dg.AssetKey(asset), keys, partitions_of(asset)) or {}
     return {key for key, status in statuses.items() if status is dg.AssetPartitionStatus.MATERIALIZED}
