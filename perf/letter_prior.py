@@ -22,28 +22,28 @@ from vev_assets.pipeline.analysis.controls import with_controls
 from vev_assets.pipeline.context import start_run
 from vev_assets.pipeline.runner.update import update
 from vev_assets.report.blocks import Table, as_text
-from vev_assets.report.formatting import with_interval
+from vev_assets.report.formatting import number, with_interval
 from vev_assets.report.schema import Cause
 from vev_assets.report.sections import answers, verdicts
 
 QUESTION = "How many red discs are there?"
 TABLES = {"skewed": [0.7, 0.1, 0.1, 0.1], "even": [0.25] * 4}
 ASKING = "{}\nA. {}\nB. {}\nC. {}\nD. {}\nAnswer with the option's letter from the given choices directly."
-ADAPTERS = {"harmless": 4, "leaning": 2, "collapsed": 8}  # Each is trained for this many steps.
+ADAPTERS = {"harmless": 4, "leaning": 1, "collapsed": 8}  # Each is trained for this many steps.
 
 
 def write_tables(home: Path, items: int) -> None:
     chance, rows = random.Random(0), {name: list[str]() for name in TABLES}
-    for number in range(items):
+    for index in range(items):
         image, count = Image.new("RGB", (320, 320), "white"), chance.randint(2, 9)
         for place in chance.sample(range(25), count):
             left, top = (64 * at + chance.randint(2, 20) for at in divmod(place, 5))
             ImageDraw.Draw(image).ellipse((left, top, left + 40, top + 40), "red")
-        image.save(home / f"{number}.png")
+        image.save(home / f"{index}.png")
         for name, shares in TABLES.items():
             options = chance.sample([str(other) for other in range(count - 2, count + 3) if other != count], 3)
             options.insert(gold := chance.choices(range(4), shares)[0], str(count))
-            row = {"image": f"{number}.png", "question": QUESTION, "options": options, "answer": "ABCD"[gold]}
+            row = {"image": f"{index}.png", "question": QUESTION, "options": options, "answer": "ABCD"[gold]}
             rows[name].append(json.dumps(row))
     for name, lines in rows.items():
         (home / f"{name}.jsonl").write_text("\n".join(lines))
@@ -86,18 +86,14 @@ def main() -> None:
         results, report = (run := update(start_run(Home(root)))).results, run.report
         assert report
         comparisons = [with_controls(results, pair) for pair in report.comparisons]
-    rows = [
-        [pair.checkpoint, row.label, row.verdict or "none", ", ".join(row.explained_by)]
-        + [
-            with_interval(prior.left or 0, prior.low, prior.high, "rate", signed=True),
-            f"{100 * (prior.difference or 0):+.1f}",
-        ]
-        for pair in comparisons
-        for row in pair.verdicts[1:]
-        for prior in pair.controls
-        if (prior.label, prior.control) == (row.label, Cause.PRIOR)
-    ]
-    table = Table(["adapter", "table", "verdict", "cause", "left without the prior", "of"], rows)
+    rows = []
+    for pair in comparisons:
+        priors = [control for control in pair.controls if control.control == Cause.PRIOR]
+        for row, prior in list(zip(pair.verdicts, priors, strict=True))[1:]:
+            whole = number(prior.difference or 0, "rate", signed=True)
+            left = with_interval(prior.left or 0, prior.low, prior.high, "rate", signed=True)
+            rows.append([pair.checkpoint, row.label, whole, left, row.verdict or "none", ", ".join(row.explained_by)])
+    table = Table(["adapter", "table", "difference", "without the prior", "verdict", "cause"], rows)
     print(as_text([*answers.section(report.answers), table, *verdicts.warnings(comparisons)]))
 
 

@@ -14,7 +14,7 @@ from vev_assets.stats.priors import Answers, beyond_chance
 from vev_assets.stats.rows import Floats, Labels, Mask, Rows
 from vev_assets.stats.verdict import Word
 
-STRICT = 0.99  # the level at which a cause is named
+STRICT = 0.99  # the level at which a gain is put down to a cause
 _DRAWS = 200  # They give only a standard error.
 
 Extent = Literal["all", "most"]
@@ -45,9 +45,10 @@ class Change:
     def is_clear(self, sign: float, level: float = LEVEL) -> bool:
         return sign * self.value > self.reach(level)
 
-    @property
-    def word(self) -> Word:
-        return "better" if self.is_clear(1) else "worse" if self.is_clear(-1) else "unclear"
+    def word(self, tests: int = 1) -> Word:
+        """Return the verdict of Student's test, with Bonferroni's correction for so many."""
+        level = 1 - (1 - LEVEL) / tests
+        return "better" if self.is_clear(1, level) else "worse" if self.is_clear(-1, level) else "unclear"
 
     def interval(self, least: float = -1.0) -> tuple[float, float]:
         reach = min(self.reach(), 2.0)
@@ -82,7 +83,7 @@ class Split:
     def extent(self) -> Extent | None:
         """Return how much of the difference the control is shown to explain."""
         sign, half = self.sign, abs(self.whole.value) / 2
-        if not self.is_cause():
+        if not self.is_cause(STRICT if sign > 0 else LEVEL):  # A loss stays a loss, whatever is named.
             return None
         if not self.left.is_clear(sign):
             return "all"

@@ -28,7 +28,10 @@ def find_causes(results: Results, first: Evaluation, second: Evaluation) -> list
     """Return what the controls would say of two checkpoints, with Student's test in place of their verdicts."""
     keys = [(OVERALL, None), *(task.key for task in results.plan.tasks)]
     found = measure(results, first, second, [True] * len(keys))
-    verdicts = [Verdict(*key, verdict=part.whole.word if part else None) for key, part in zip(keys, found, strict=True)]
+    verdicts = [
+        Verdict(*key, verdict=part.whole.word(len(keys) - 1 if at else 1) if part else None)
+        for at, (key, part) in enumerate(zip(keys, found, strict=True))
+    ]
     return _judge_all(results, first, second, verdicts, found)
 
 
@@ -43,11 +46,16 @@ def _judge_all(
     shifts = [_describe_shift(task, first, second) for task in tasks]
     by_task = [_judge(*parts) for parts in zip(verdicts[1:], found[1:], shifts, strict=True)]
     named = [
-        f"on {task.label}, {shift}"
+        (task, shift, verdict)
         for task, shift, verdict in zip(tasks, shifts, by_task, strict=True)
-        if shift and Cause.PRIOR in verdict.explained_by
+        if Cause.PRIOR in verdict.explained_by and results.plan.weight(task)
     ]
-    overall = _judge(verdicts[0], found[0], next(iter(named), None))
+    overall = _judge(
+        verdicts[0], found[0], next((f"on {task.label}, {shift}" for task, shift, _ in named if shift), None)
+    )
+    void = next((verdict for *_, verdict in named if verdict.reason), None)
+    if void and overall.verdict in ("better", "unclear") and not (overall.verdict == "better" and _holds(found[0])):
+        overall = _without_verdict(overall, f"on {void.label}, {void.reason}")
     if by_task[1:] or not (overall.explained_by or overall.notes != verdicts[0].notes):
         notes = [
             f"on {new.label}, {note}"
@@ -56,6 +64,16 @@ def _judge_all(
         ]
         overall = replace(overall, notes=[*overall.notes, *notes])
     return [overall, *by_task]
+
+
+def _holds(mean: Measured | None) -> bool:
+    """Return whether the overall gain is clear without the prior too."""
+    return bool(mean and Cause.PRIOR in mean.splits and mean.splits[Cause.PRIOR].left.is_clear(1))
+
+
+def _without_verdict(verdict: Verdict, why: str) -> Verdict:
+    kept = {name: value for name, value in vars(verdict).items() if name in _KEPT or name.startswith("probability")}
+    return Verdict(**kept, reason=why, explained_by=[Cause.PRIOR.value])
 
 
 def collapse_warnings(task: Task, side: Evaluation) -> Iterator[str]:
@@ -119,8 +137,7 @@ def _judge(verdict: Verdict, found: Measured | None, shift: str | None) -> Verdi
         low, high = change.interval()
         verdict = replace(verdict, probability_change=change.value, probability_low=low, probability_high=high)
     if why := why_void(verdict.verdict, found):
-        kept = {name: value for name, value in vars(verdict).items() if name in _KEPT or name.startswith("probability")}
-        return Verdict(**kept, reason=". ".join([why + _in_brackets(shift), _REMEDY]), explained_by=[Cause.PRIOR.value])
+        return _without_verdict(verdict, f"{why}{_in_brackets(shift)}. {_REMEDY}")
     if verdict.verdict == "better" and found.is_untold:  # A probe, as of made-up objects, is meant to measure that.
         verdict = replace(verdict, notes=[*verdict.notes, _UNTOLD])
     sign = {"better": 1, "worse": -1}.get(verdict.verdict or "", 0)
@@ -138,26 +155,31 @@ def why_void(word: str | None, found: Measured) -> str | None:
     prior, skew = found.splits.get(Cause.PRIOR), found.splits.get(SKEW)
     if not (prior and skew):
         return None
-    is_paid_for = skew.sign > 0 and skew.is_halved and (skew.is_cause(LEVEL) or prior.is_cause())
+    is_mostly_gone = skew.left.value <= skew.whole.value / 4  # Weaker evidence then does.
+    is_paid_for = (
+        skew.sign > 0
+        and skew.is_halved
+        and ((skew.is_cause(LEVEL) and is_mostly_gone) or skew.is_cause() or prior.is_cause())
+    )
     has_learnt = prior.left.is_clear(1) and (skew.left.is_clear(1) or not prior.is_halved)
     if word == "better" and is_paid_for and not has_learnt:
         return _explains(Cause.PRIOR, prior if prior.is_halved else skew)
     if word == "unclear" and skew.hides_a_loss and prior.left.is_clear(-1):
-        return f"{CAUSE_NAMES[Cause.PRIOR]} hides a loss: {_figures(prior)}"
+        return f"{CAUSE_NAMES[Cause.PRIOR]} hides a loss of {_left(prior)} points"
     return None
 
 
 def _explains(cause: Cause, split: Split) -> str:
-    noun = "gain" if split.sign > 0 else "loss"
-    what = f"most of the {noun}" if split.left.is_clear(split.sign) else f"the {noun}"
-    if cause is Cause.BLIND:
-        return f"{what} is there without the image too: {_figures(split)}"
-    return f"{CAUSE_NAMES[cause]} explains {what}: {_figures(split)}"
+    what = f"the {'gain' if split.sign > 0 else 'loss'} of {100 * split.whole.value:+z.1f} points"
+    what = f"most of {what}" if split.left.is_clear(split.sign) else what
+    finding = (
+        f"{what} is there without the image too" if cause is Cause.BLIND else f"{CAUSE_NAMES[cause]} explains {what}"
+    )
+    return f"{finding}, which leaves {_left(split)}"
 
 
-def _figures(split: Split) -> str:
-    whole, left, low, high = (f"{100 * x:+z.1f}" for x in (split.whole.value, split.left.value, *split.left.interval()))
-    return f"of {whole} points, {left} [{low}, {high}] are left"
+def _left(split: Split) -> str:
+    return "{:+z.1f} [{:+z.1f}, {:+z.1f}]".format(*(100 * x for x in (split.left.value, *split.left.interval())))
 
 
 def _in_brackets(text: str | None) -> str:

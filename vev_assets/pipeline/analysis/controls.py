@@ -8,6 +8,7 @@ import numpy as np
 
 from vev_assets.benchmarks.domains import DOMAIN
 from vev_assets.core.items import Kind
+from vev_assets.pipeline.analysis.conditions import ALL_FLAGGED
 from vev_assets.pipeline.analysis.evidence import Paired, plan_pair
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE, scored, scored_version
 from vev_assets.pipeline.analysis.variant_rows import variant_rows, variants_table
@@ -193,8 +194,8 @@ def _measure_task(results: Results, pair: Paired, sides: Sequence[Evaluation], i
         _add(found, Cause.FORMAT, split(among, _are_read(before, after)), "no item has a readable answer from both")
         corpora = results.trained_on(*sides)
         is_searched = results.findings.is_checked(corpora, [task]) or not clean.all()
-        why = results.findings.why_unchecked(corpora, [task]) if corpora else "name the training data in `trained_on`"
-        _add(found, Cause.FLAGGED, split(inside, clean) if is_searched else None, why or "every item is flagged")
+        gap = results.findings.why_unchecked(corpora, [task]) if corpora else "name the training data in `trained_on`"
+        _add(found, Cause.FLAGGED, split(inside, clean) if is_searched else None, gap or ALL_FLAGGED)
     return found
 
 

@@ -18,6 +18,7 @@ DEBIASED = "debiased"  # the column of the label that is chosen once the prior i
 LEAST_ITEMS = 20  # On fewer, a run of one answer may be chance.
 LEAST_EXCEPTIONS = 5  # items with another gold, to tell a collapse from being right
 _NEARLY_ALL, _MOST_OTHERS = 0.9, 0.8
+_USUAL = 0.05  # of the golds
 _MISMATCHED = 0.05  # If more scores than this do not follow from the chosen label, a scorer of its own is at work.
 
 
@@ -61,6 +62,10 @@ class Key:
             letters = set(offered.explode().drop_nulls().unique()) - {YES, NO}
             labels, options = [*sorted(letters), YES, NO], offered.list.len().fill_null(0).to_numpy().astype(np.intp)
             group = offered.list.join(" ").fill_null("").rank("dense").to_numpy().astype(np.intp)
+            # A bare answer key offers every label that any item may have. Its usual golds show how many most have.
+            unknown = (items["options"].list.join("").eq_missing("") & (items["kind"] == Kind.CHOICE)).to_numpy()
+            shares = table["gold"].filter(unknown).drop_nulls().value_counts(normalize=True)["proportion"]
+            options = np.where(unknown, np.minimum(options, max(2, int((shares >= _USUAL).sum()))), options)
         return cls(labels, Answers(_numbers(table["gold"], labels), np.full(len(items), NONE), group, options))
 
     def answers(self, scores: pl.DataFrame, *, debiased: bool = False) -> Answers:

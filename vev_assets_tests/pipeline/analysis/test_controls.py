@@ -132,3 +132,32 @@ def test_a_rise_of_the_prior_is_no_trend_and_no_better_recipe(lab, vev):
     lab.run()
     result = vev("compare", "a1,a2", "b1,b2", "--fail-on", "worse")
     assert (result.exit_code, "the answer prior explains the gain" in " ".join(result.output.split())) == (1, True)
+
+
+def test_real_replies_keep_their_accuracy_and_their_verdict(lab, reference):
+    """MMMU's answer key does not say how many options an item has."""
+    sheets = [reference / f"mmstar/predictions/{name}_MMStar.xlsx" for name in ("vila_13b", "llava_next_yi_34b")]
+    mmmu = reference / "mmmu/predictions/llava1.5_13b.jsonl.gz"
+    lab.settings(
+        f"[benchmarks.mmstar]\npath = '{sheets[0]}'\n"
+        f"[benchmarks.mmmu]\npath = '{reference}/mmmu/answer_dict_val.json'\n"
+        f"[checkpoints.base]\nreplies = {{mmstar = '{sheets[0]}', mmmu = '{mmmu}'}}\n"
+        f"[checkpoints.next]\nreplies = {{mmstar = '{sheets[1]}'}}\n"
+    )
+    report = lab.report()
+    overall, _ = judged(report, "next")
+    assert (overall.verdict, overall.explained_by, len(report.answers)) == ("better", [], 3)
+    assert all(abs(row.debiased_accuracy - row.accuracy) < 0.02 for row in report.answers)
+
+
+def test_saying_yes_more_often_is_no_gain_in_f1(lab):
+    golds = {number: ("no", "yes")[number % 2] for number in range(1, 101)}
+    rows = [{"question_id": n, "image": f"{n}.jpg", "text": "Is there a cat?", "label": golds[n]} for n in golds]
+    (labels := lab.root / "pope").mkdir()
+    (labels / "coco_pope_popular.json").write_text("\n".join(map(json.dumps, rows)))
+    for name, guess in (("base", "no"), ("next", "yes")):  # Both know the first 30 answers.
+        lab.table([{"id": f"popular:{n}", "prediction": golds[n] if n <= 30 else guess} for n in golds], name)
+    sections = (f"[checkpoints.{name}]\nreplies = {{pope = '{name}.jsonl'}}\n" for name in ("base", "next"))
+    lab.settings(f"[benchmarks.pope]\npath = '{labels}'\n{''.join(sections)}")
+    overall, (code, _) = judged(lab.report(), "next")
+    assert (overall.verdict, overall.explained_by, code) == (None, ["prior"], 1)
