@@ -10,9 +10,11 @@ from vev_assets.config.home import Home
 @click.command()
 @click.argument("a")
 @click.argument("b")
+@click.option("--quick", is_flag=True, help="Ask growing samples, and stop when the verdict is known.")
+@click.option("--margin", type=float, metavar="POINTS", help="With --quick, also stop once the two are this close.")
 @fail_on_option
 @json_option
-def compare(a: str, b: str, fail_on: str | None, as_json: bool) -> None:
+def compare(a: str, b: str, quick: bool, margin: float | None, fail_on: str | None, as_json: bool) -> None:
     """Say whether checkpoint B is better or worse than A, or that it is unclear.
 
     A and B may also be two runs, or two groups of seeds, whose verdict then counts seed noise. Whatever either lacks is
@@ -22,7 +24,9 @@ def compare(a: str, b: str, fail_on: str | None, as_json: bool) -> None:
     from vev_assets.report.gate import gate_on
 
     with working():
-        comparison, failures = compare_named(Home.from_environment(), log, launch, a, b, gating=bool(fail_on))
+        comparison, failures = compare_named(
+            Home.from_environment(), log, launch, a, b, gating=bool(fail_on), quick=quick, margin=margin
+        )
     print_result(comparison.to_json(), page(comparison), as_json=as_json)
     fail_if_any("The comparison is incomplete:", failures)
     with plain_errors():

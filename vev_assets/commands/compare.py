@@ -17,26 +17,40 @@ from vev_assets.report.sections import answers, controls, recipes, verdicts
 
 
 def compare_named(
-    home: Home, log: Log, launch: Launcher, first: str, second: str, *, gating: bool = False
+    home: Home,
+    log: Log,
+    launch: Launcher,
+    first: str,
+    second: str,
+    *,
+    gating: bool = False,
+    quick: bool = False,
+    margin: float | None = None,
 ) -> tuple[Comparison, list[Failure]]:
     """Each side is a checkpoint, a run, a group of seeds, or several of these joined by commas."""
     if first == second:
         raise VevError(f"Both sides are {first}. Name two checkpoints.")
+    if margin is not None and not (quick and 0 < margin <= 100):
+        raise VevError("A margin is for a quick comparison, and is in percentage points, above 0 and up to 100.")
     plan = current_plan(home)
     old, new = (Recipe(name, seeds_named(plan, name)) for name in (first, second))
     if shared := [name for name in old.checkpoints if name in new.checkpoints]:
         raise VevError(f"{shared[0]} is on both sides. Name two sides that have no checkpoint in common.")
-    results = load_or_evaluate(home, log, [*old.checkpoints, *new.checkpoints], launch)
+    are_recipes = (old.checkpoints, new.checkpoints) != ([first], [second])
+    if quick and are_recipes:
+        raise VevError("A quick comparison is of two checkpoints, not of runs or groups. Name two, or compare in full.")
+    results = load_or_evaluate(home, log, [*old.checkpoints, *new.checkpoints], launch, quick=quick, margin=margin)
     for checkpoint in (results.plan.checkpoints[name] for name in new.checkpoints):
         if gating and checkpoint.is_gone:
             raise VevError(
                 f"{checkpoint.settings.model} is gone. Save it again; or drop --fail-on, to judge its last results."
             )
-    if (old.checkpoints, new.checkpoints) != ([first], [second]):
+    if are_recipes:
         return judge_recipes(results, old, new), results.failures
     run = run_of(find_runs(results.plan.registry), second)
     is_previous = bool(run and run.before(second)[:1] == [first])
-    return with_controls(results, next(compare(results, [Pair(first, second, is_previous)]))), results.failures
+    (comparison,) = compare(results, [Pair(first, second, is_previous, margin=margin)])
+    return with_controls(results, comparison), results.failures
 
 
 def page(comparison: Comparison) -> list[Block]:

@@ -18,6 +18,8 @@ from vev_assets.pipeline.runner.variants import owed_variants, sample_size, why_
 from vev_assets.pipeline.tables import Mode, NotBuiltError
 from vev_assets.report.blocks import Block, Bullets, Table
 
+_STOPPED = "a quick run stopped before its last items"
+
 
 def status(home: Home) -> dict[str, Any]:
     context, cells = start_run(home, mode=Mode.READ_ONLY), []
@@ -66,7 +68,8 @@ def state_of(context: RunContext, task: Task, name: str, stored: StoredCells) ->
     except (VevError, OSError) as error:
         return "failed", describe(error)
     if cell and is_fresh and (cell.failure or not cell.predictions.failed):
-        return ("failed", cell.failure) if cell.failure else ("done", None)
+        is_stopped = cell.predictions.look is not None
+        return ("failed", cell.failure) if cell.failure else ("stopped", _STOPPED) if is_stopped else ("done", None)
     if checkpoint.failed_attempt:
         return "failed", checkpoint.failed_attempt.message
     if checkpoint.results_only and (is_fresh or not cell):

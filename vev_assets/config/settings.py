@@ -250,6 +250,8 @@ class WatchSettings(ModelSettings):
     repos: list[WatchedRepo] = []
     settle_seconds: Annotated[float, Field(ge=0, le=3600)] = 5
     hub_minutes: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 5
+    quick: bool = False
+    margin: Annotated[float, Field(gt=0, le=100)] | None = None  # in percentage points
     log_to: Annotated[list[TrackerName], BeforeValidator(_listed)] = []
 
     @field_validator("folders", "repos", mode="before")
@@ -409,6 +411,8 @@ def _explain(fault: ErrorDetails) -> str:
             return f"`{name}` belongs under [run] or [benchmarks.NAME], since all checkpoints get the same items."
         if len(where) == 1 and name in RunSettings.model_fields:
             return f"`{name}` belongs under [run]."
+        if where[-1] in ("quick", "margin"):
+            return f"`{name}` belongs under [watch]."
         if where[0] == "checkpoints" and isinstance(fault["input"], dict) and "model" in fault["input"]:
             return f'a name with a dot needs quotes: [checkpoints."{".".join(where[1:])}"].'
         return f"`{name}` is not a setting. {suggest(where[-1], _section_at(where[:-1]).model_fields)}"

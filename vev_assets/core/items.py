@@ -70,6 +70,7 @@ class Status(StrEnum):
     UNSCORED = "unscored"  # there is no reply, or no judge's grade: counts as nothing
     WITHHELD = "withheld"  # its scorer may not run without the user's consent: counts as nothing
     UNASKED = "unasked"  # it is over the image budget: counts as wrong
+    DEFERRED = "deferred"  # a quick run stopped before it: counts as nothing
 
 
 class Form(StrEnum):

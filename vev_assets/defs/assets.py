@@ -62,9 +62,10 @@ def _asset(
 
 
 def _selection(asset: str, keys: Sequence[str]) -> Selection:
+    if asset == "training_index":
+        return Selection((asset,), corpora=tuple(keys))
     if partitions_of(asset) is not GRID:
-        names = tuple(keys)
-        return Selection((asset,), corpora=names) if asset == "training_index" else Selection((asset,), names)
+        return Selection((asset,), benchmarks=tuple(keys))
     cells = [GRID.get_partition_key_from_str(key).keys_by_dimension for key in keys]
     benchmarks, checkpoints = (
         tuple(dict.fromkeys(cell[axis] for cell in cells)) for axis in ("benchmark", "checkpoint")

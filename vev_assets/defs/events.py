@@ -11,6 +11,7 @@ from dagster._core.events import AssetMaterializationPlannedData
 
 from vev_assets.core.errors import excerpt
 from vev_assets.core.hashing import digest
+from vev_assets.core.items import Status
 from vev_assets.defs.partitions import cell_key, partitions_of
 from vev_assets.pipeline.items.checks import Check, check_items, check_raw
 from vev_assets.pipeline.items.raw import RAW
@@ -35,7 +36,12 @@ class AssetPartition:
     versions: dict[Key, str] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)
-    has_failed: bool = False
+    rows: dict[Key, int] = field(default_factory=dict)
+    failed: dict[Key, bool] = field(default_factory=dict)
+
+    @property
+    def has_failed(self) -> bool:
+        return any(self.failed.values())
 
     @property
     def version(self) -> str:
@@ -53,22 +59,23 @@ class Lineage:
         if isinstance(task := key.task if isinstance(key, CellKey) else key, TaskKey) and task.is_variant:
             return  # The asset `variants` stands for a variant's items, predictions and scores.
         entry, frame = self._partition(table, key), partition.frame
-        if key in entry.versions:
+        if entry.versions.get(key) == partition.version:  # A quick run serves a new one at each look.
             return
-        entry.versions[key] = partition.version
-        entry.has_failed |= partition.is_provisional and bool(partition.failures)
+        entry.versions[key], entry.rows[key] = partition.version, len(frame)
+        entry.failed[key] = partition.is_provisional and bool(partition.failures)
         benchmark, suite, *_ = *key_columns(key), ""
         prefix = f"{suite}: " if suite and len(self._plan.tasks_of(benchmark)) > 1 else ""
         preview = [
             ["" if cell is None else excerpt(str(cell)) for cell in row] for row in frame.head(_PREVIEW_ROWS).rows()
         ]
         entry.metadata |= {
-            "dagster/row_count": entry.metadata.get("dagster/row_count", 0) + len(frame),
+            "dagster/row_count": sum(entry.rows.values()),
             "dagster/column_schema": dg.TableSchema([dg.TableColumn(n, str(t)) for n, t in frame.schema.items()]),
             "preview": dg.MetadataValue.md(blocks.as_markdown([blocks.Table(frame.columns, preview)])),
             "version": entry.version,
-            **{prefix + name: value for name, value in _metadata(table, partition).items() if value is not None},
+            **{prefix + name: value for name, value in _metadata(table, partition).items()},
         }
+        entry.metadata = {name: value for name, value in entry.metadata.items() if value is not None}
         if table is RAW:
             entry.checks += check_raw(partition.meta)
         elif table is ITEMS:
@@ -77,7 +84,7 @@ class Lineage:
     def failed(self, partitions: Iterable[tuple[Table[Any], Key]]) -> None:
         for table, key in partitions:
             entry = self._partition(table, key)
-            entry.has_failed |= key not in entry.versions
+            entry.failed.setdefault(key, True)
 
     def take(self, asset: str) -> list[AssetPartition]:
         """Return and forget an asset's partitions, which its own step reports."""
@@ -152,4 +159,5 @@ def _metadata(table: Table[Any], partition: Partition[Any]) -> dict[str, Any]:
     fields = {"router": meta} if table is ROUTING else meta.to_json() if table in (RAW, PREDICTIONS) else vars(meta)
     fields = fields | ({"answers": list(map(vars, meta.answers))} if "answers" in fields else {})
     accuracy = partition.frame["value"].mean() if table is SCORES else None
-    return {**fields, "accuracy": accuracy, "failures": failures or None}
+    deferred = int((partition.frame["status"] == Status.DEFERRED).sum()) if table is SCORES else 0
+    return {**fields, "accuracy": accuracy, "items not asked yet": deferred or None, "failures": failures or None}

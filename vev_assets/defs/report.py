@@ -19,7 +19,6 @@ from vev_assets.defs.events import materialized
 from vev_assets.defs.partitions import cell_key, sync_partitions
 from vev_assets.defs.resources import RunParam, failure
 from vev_assets.pipeline.context import RunContext, RunSnapshot
-from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.results import CELL_TABLES, Evaluation
 from vev_assets.pipeline.runner.chunks import (
     ChunkResult,
@@ -29,7 +28,9 @@ from vev_assets.pipeline.runner.chunks import (
     sum_by_checkpoint,
 )
 from vev_assets.pipeline.runner.evaluate import evaluate, load_if_fresh
-from vev_assets.pipeline.runner.selection import UPSTREAMS
+from vev_assets.pipeline.runner.prepare import prepare
+from vev_assets.pipeline.runner.quick import evaluate_quickly, quick_checkpoints
+from vev_assets.pipeline.runner.selection import EVERYTHING, UPSTREAMS
 from vev_assets.pipeline.runner.update import running_order, start, write_outputs
 from vev_assets.report.blocks import Bullets, as_markdown, as_text
 from vev_assets.report.document import announcement, headlines, terminal
@@ -54,8 +55,9 @@ def catch_up(context: OpExecutionContext, run: RunParam) -> Iterator[dg.Output[A
     """Build every stale table that needs no model. With workers, divide the stale checkpoints' requests into chunks."""
     stale, assigned, numbers = list[ChunkResult](), dict[str, set[str]](), itertools.count()
     with run.step(context) as (run_context, _):
-        tasks = start(run_context).tasks
-        for name in running_order(run_context, _stale_or_unlogged(context.instance, run_context, tasks)):
+        start(run_context)
+        in_full = [name for name in run_context.plan.checkpoints if not run_context.plan.is_quick(name)]
+        for name in running_order(run_context, _stale_or_unlogged(context.instance, run_context, in_full)):
             chunks, probed = split_into_chunks(run_context, name, assigned)
             stale.append(probed)
             yield from (dg.DynamicOutput(chunk, f"chunk_{next(numbers):06}", "chunks") for chunk in chunks)
@@ -85,6 +87,19 @@ def evaluate_one(context: OpExecutionContext, run: RunParam, snapshot: RunSnapsh
     """Predict and score one checkpoint on every benchmark. A failure is returned, so that the others go on."""
     with run.step(context, snapshot) as (run_context, _):
         return evaluate(run_context, ahead.checkpoint, ahead=ahead)
+
+
+@dg.op(name="evaluate_quickly", pool="gpu")
+def evaluate_the_rest(
+    context: OpExecutionContext, run: RunParam, snapshot: RunSnapshot, evaluations: list[Evaluation]
+) -> list[Evaluation]:
+    """Under `[watch] quick`, evaluate the watched checkpoints on growing samples, until their verdicts are known."""
+    if not snapshot.settings.watch.quick:
+        return evaluations
+    with run.step(context, snapshot) as (run_context, _):
+        due = _stale_or_unlogged(context.instance, run_context, quick_checkpoints(run_context, EVERYTHING))
+        done = {evaluation.checkpoint: evaluation for evaluation in evaluations}
+        return [*evaluations, *evaluate_quickly(run_context, EVERYTHING, done, due).values()]
 
 
 @dg.op(out={"result": dg.Out(dg.Nothing), "check": dg.Out(dg.Nothing)})
@@ -135,7 +150,8 @@ def report(scores: None, contamination_flags: None, router_statistics: None, var
         scores=scores, contamination_flags=contamination_flags, router_statistics=router_statistics, variants=variants
     )
     answered = gather(stale, chunks.map(lambda chunk: predict(snapshot, chunk)).collect())
-    written, check = render(snapshot, answered.map(lambda ahead: evaluate_one(snapshot, ahead)).collect())
+    in_full = answered.map(lambda ahead: evaluate_one(snapshot, ahead)).collect()
+    written, check = render(snapshot, evaluate_the_rest(snapshot, in_full))
     return {"result": written, _NOT_WORSE.get_python_identifier(): check}
 
 
@@ -161,9 +177,12 @@ def _check(result: Report) -> dg.AssetCheckResult:
     )
 
 
-def _stale_or_unlogged(instance: dg.DagsterInstance, context: RunContext, tasks: Sequence[Task]) -> list[str]:
-    fresh = {name: stored for name in context.plan.checkpoints if (stored := load_if_fresh(context, name, tasks))}
+def _stale_or_unlogged(instance: dg.DagsterInstance, context: RunContext, names: Sequence[str]) -> list[str]:
+    tasks, is_quick = prepare(context).tasks, context.plan.is_quick
+    fresh = {
+        name: stored for name in names if (stored := load_if_fresh(context, name, tasks, may_be_stopped=is_quick(name)))
+    }
     keys = {name: {cell_key(task.benchmark, name) for task in stored.cells} for name, stored in fresh.items()}
     wanted = [key for cell_keys in keys.values() for key in cell_keys]
     shown = set.intersection(*(materialized(instance, table.name, wanted) for table in CELL_TABLES))
-    return [name for name in context.plan.checkpoints if not (name in keys and keys[name] <= shown)]
+    return [name for name in names if not (name in keys and keys[name] <= shown)]

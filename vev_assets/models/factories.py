@@ -47,6 +47,11 @@ def build_model(spec: ModelSpec, factory: Factory) -> Model:
     return _CheckedModel(model, factory)
 
 
+def is_imported_anew(factory: Factory) -> bool:
+    """Tell whether the factory that was built last gets modules of its own each time, as an installed one does not."""
+    return factory.root in ADDED_ROOTS
+
+
 class _CheckedModel:
     """A user's model, checked so that nothing reaches the prediction cache that a scorer could not read."""
 

@@ -47,6 +47,7 @@ class Models:
     manager: ModelManager
     judge_work: Work = field(default_factory=Work)  # since an evaluation last counted it
     in_memory: ModelSpec | None = None  # the caller's own model
+    make_room: Callable[[str, ModelSpec], None] = lambda name, spec: None  # A quick run keeps other models open.
 
     @property
     def devices(self) -> list[str]:

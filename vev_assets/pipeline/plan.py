@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vev_assets.benchmarks import built_in
 from vev_assets.benchmarks.base import JUDGED, PLAIN, ROOM_TO_REASON, RULE_ONLY, Benchmark
+from vev_assets.checkpoints.in_memory import is_in_memory
 from vev_assets.checkpoints.registry import Checkpoint, CheckpointRegistry
 from vev_assets.config.benchmarks import Origin, benchmark_names, find_benchmark
 from vev_assets.config.home import Home
@@ -145,6 +146,11 @@ class Plan:
         named = fold(self.checkpoints[checkpoint].settings.held_out or "")
         domains = task.benchmark.classes.domains if task.benchmark.classes else ()
         return next((domain for domain in domains if named in (fold(domain), fold(task.name + domain))), None)
+
+    def is_quick(self, checkpoint: str) -> bool:
+        """Tell whether the report evaluates it only until its verdicts are known."""
+        series = self.registry.checkpoints[checkpoint].series
+        return bool(self.settings.watch.quick and series and not is_in_memory(series) and checkpoint != self.baseline)
 
     def weight(self, task: Task) -> float:
         """Return how much the task's benchmark counts in the overall mean."""

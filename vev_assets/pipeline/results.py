@@ -1,9 +1,10 @@
 """The analysis and the commands read what the steps have made through these types."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from vev_assets.core.errors import Failure
@@ -12,11 +13,13 @@ from vev_assets.core.work import Work
 from vev_assets.pipeline.contamination.findings import Findings
 from vev_assets.pipeline.items.raw import RawSummary
 from vev_assets.pipeline.items.step import Items
+from vev_assets.pipeline.items.table import LOOK
 from vev_assets.pipeline.plan import CellKey, Plan, Task, TaskKey
 from vev_assets.pipeline.predictions.router_statistics import ROUTING
 from vev_assets.pipeline.predictions.table import PREDICTIONS, PredictionSummary, Provenance
 from vev_assets.pipeline.scores.table import SCORES, ScoreSummary
 from vev_assets.pipeline.tables import Table, TableCache
+from vev_assets.stats.rows import Mask
 
 CELL_TABLES: tuple[Table[Any], ...] = (PREDICTIONS, SCORES, ROUTING)
 _QUESTIONS = {Kind.CHOICE: "multiple-choice questions", Kind.NOUL: "yes/no questions"}
@@ -74,6 +77,11 @@ class Evaluation:
     def provenance(self) -> Provenance | None:
         return next((cell.predictions.provenance for cell in self.cells.values()), None)
 
+    @property
+    def look(self) -> int | None:
+        """Return the look at which a quick run stopped, or None if it has all the items."""
+        return earliest(cell.predictions.look for cell in self.cells.values())
+
     def describe_cue_changes(self, other: "Evaluation", key: TaskKey) -> Iterator[str]:
         """Yield a clause for each kind of question on which its cue differs from the other's."""
         if key in self.cells and key in other.cells:
@@ -119,9 +127,19 @@ class Results:
     def items(self, task: Task) -> Items:
         return self.prepared.items[task.key]
 
+    def asked(self, task: Task, *sides: Evaluation) -> Mask:
+        """Mark the items that no quick run of these checkpoints stopped before."""
+        look = earliest(cell.predictions.look for side in sides if (cell := side.cells.get(task.key)))
+        table = self.items(task).frame
+        return np.ones(len(table), bool) if look is None else table[LOOK].to_numpy() <= look
+
     def trained_on(self, *sides: Evaluation) -> list[str]:
         """Return the corpora that any of these checkpoints was trained on."""
         return [name for side in sides for name in self.plan.checkpoints[side.checkpoint].settings.trained_on]
 
     def tasks_of(self, evaluation: Evaluation) -> list[Task]:
         return [task for task in self.prepared.tasks if task.key in evaluation.cells]
+
+
+def earliest(looks: Iterable[int | None]) -> int | None:
+    return min((look for look in looks if look is not None), default=None)

@@ -51,7 +51,9 @@ def run(*, home: Folder = None) -> RunResult:
     return result
 
 
-def compare(a: str, b: str, *, home: Folder = None) -> ComparisonResult:
+def compare(
+    a: str, b: str, *, quick: bool = False, margin: float | None = None, home: Folder = None
+) -> ComparisonResult:
     """Judge checkpoint `b` against `a`, as `vev compare` does. Whatever either lacks is evaluated first."""
     from vev_assets.commands.compare import compare_named
 
@@ -63,7 +65,7 @@ def compare(a: str, b: str, *, home: Folder = None) -> ComparisonResult:
 
     root = find_home(home)
     with plain_errors():
-        comparison, failures = compare_named(root, log, launch, a, b)
+        comparison, failures = compare_named(root, log, launch, a, b, quick=quick, margin=margin)
     require_complete(result := ComparisonResult.of(comparison), failures)
     return result
 

@@ -29,6 +29,7 @@ class ComparisonResult:
     high: float | None
     p: float | None
     n: int | None
+    stopped: str | None  # why a quick comparison did not ask all the items
     warnings: list[str]
     passed: bool  # what `--fail-on worse` would say
     summary: str = field(repr=False)

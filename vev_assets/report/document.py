@@ -7,7 +7,7 @@ from vev_assets.core.names import counted, task_label
 from vev_assets.report.blocks import Block, Bullets, Heading, titled_list
 from vev_assets.report.examples import Examples
 from vev_assets.report.gate import gate_of, gate_on
-from vev_assets.report.schema import UNCHECKED, Comparison, Estimates, Report
+from vev_assets.report.schema import STOPPED_EARLY, UNCHECKED, Comparison, Estimates, Report
 from vev_assets.report.sections import (
     answers,
     contamination,
@@ -62,7 +62,8 @@ def headlines(report: Report) -> dict[str, float]:
     for row in (row for row in report.estimates.results if (row.checkpoint, row.subset) == (newest, "all")):
         if headline_of.setdefault((row.benchmark, row.suite), row.metric) == row.metric:  # an average names no headline
             scale = 1 if row.unit == "points" else 100
-            figures[f"{task_label(row.benchmark, row.suite)}: {row.metric}"] = round(scale * row.value, 3)
+            sample = f", {STOPPED_EARLY}" if row.is_stopped else ""
+            figures[f"{task_label(row.benchmark, row.suite)}: {row.metric}{sample}"] = round(scale * row.value, 3)
     step = next((run["step"] for run in report.runs if run["checkpoint"] == newest), None)
     return figures if step is None else figures | {"step": step}
 

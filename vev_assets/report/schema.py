@@ -15,6 +15,7 @@ from vev_assets.core.work import Work
 
 FORMAT = 2
 WEIGHTED = "with weights"  # how the note on a weighted mean begins
+STOPPED_EARLY = "stopped early"  # how the note on a figure of a quick run begins
 UNCHECKED = "contamination not checked"
 
 
@@ -36,6 +37,11 @@ class Result:
     unscored: int  # of `items`; any makes the figure incomplete
     note: str | None
     judge: str | None  # the model that graded it, or some of it
+
+    @property
+    def is_stopped(self) -> bool:
+        """Tell whether it is on fewer items than other checkpoints' figures, since a quick run stopped early."""
+        return STOPPED_EARLY in (self.note or "")
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,10 @@ class Verdict:
     probability_change: float | None = None  # in the mean probability of the right answer, where both sides have one
     probability_low: float | None = None
     probability_high: float | None = None
+    items: int | None = None  # that both were asked
+    total: int | None = None  # in a full run
+    stopped: str | None = None  # why a quick run need not ask the rest: decided, within_margin or futile
+    margin: float | None = None  # that the overall difference is shown to be within
 
     @property
     def label(self) -> str:
@@ -268,6 +278,8 @@ class Ranking:
     high: float | None = None
     flagged: int = 0  # items left out as flagged for any of the checkpoints
     unscored: int = 0  # items left out as not scored for all
+    sample: str | None = None  # a clause on how few items it is on, if a checkpoint stopped early
+    beaten: list[str] = field(default_factory=list)  # those that stopped early, and are clearly behind on their items
     standings: list[Standing] = field(default_factory=list)  # the overall ones first, each benchmark's from the highest
     doubts: Sequence[Doubt] = ()
 
@@ -325,6 +337,7 @@ class Trend:
     slopes: list[Slope]  # the overall one first
     doubts: Sequence[Doubt] = ()
     later: Sequence[str] = ()  # the saves after the last of `checkpoints`, which cannot be compared with them
+    sample: str | None = None  # a clause on how few items it is on, if a checkpoint stopped early
 
     @property
     def overall(self) -> Slope:

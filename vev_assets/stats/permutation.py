@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vev_assets.stats.bootstrap import draws_at_once
-from vev_assets.stats.metrics import Metric
+from vev_assets.stats.metrics import Metric, accuracy
 from vev_assets.stats.rows import Floats, Labels, Mask, Rows
 
 _ENUMERATED = 12  # If at most this many clusters differ, every swap is tried equally often, and the test is exact.
@@ -26,7 +26,10 @@ def swap(
     names, leaders, cluster = np.unique(first.cluster[differs], return_index=True, return_inverse=True)
     swaps = _swaps(len(names), random) if keys is None or not len(names) else _swaps_by_key(keys[differs][leaders])
     balance = _signed_sums(swaps, np.bincount(cluster)) + _agreeing_balance(first.cluster[~differs], random)
-    differences = _differences(metric, first, second, differs, swaps) if differs.any() else np.zeros(SWAPS)
+    if metric.statistic is accuracy:  # Swapping a cluster only changes the sign of its part of a plain mean.
+        differences = _signed_sums(swaps, np.bincount(cluster, (second.value - first.value)[differs])) / len(first)
+    else:
+        differences = _differences(metric, first, second, differs, swaps) if differs.any() else np.zeros(SWAPS)
     return differences, balance / len(first)
 
 
@@ -79,7 +82,7 @@ def _agreeing_balance(cluster: Labels, random: np.random.Generator) -> Floats:
     return np.concatenate([[total], random.normal(0, np.linalg.norm(sizes), SWAPS - 1).clip(-total, total)])
 
 
-def _signed_sums(swaps: NDArray[np.uint8], sizes: NDArray[np.intp]) -> Floats:
+def _signed_sums(swaps: NDArray[np.uint8], sizes: NDArray[np.intp] | Floats) -> Floats:
     step = draws_at_once(max(1, len(sizes)))
     bits = (np.unpackbits(swaps[start : start + step], axis=1, count=len(sizes)) for start in range(0, SWAPS, step))
     return np.asarray(sizes.sum() - 2 * np.concatenate([batch @ sizes.astype(np.float64) for batch in bits]))

@@ -36,6 +36,17 @@ class Evidence:
     swapped: Floats  # the difference under each swap, the first being none
     balance: Floats  # the share of the items that each swap leaves, minus the share that it swaps
     before: float | None = None  # the first checkpoint's figure on these items
+    seen: float = 1.0  # how much of the full run's information an early look has
+
+    @property
+    def gain(self) -> float:
+        """Return the difference, with the sign that makes more of it better."""
+        return float(self.swapped[0] if self.unit in ("rate", "points") else -self.swapped[0])
+
+    @property
+    def variance(self) -> float:
+        """Return the difference's variance, as if one more cluster had changed, so that it is never zero."""
+        return float(np.mean(self.swapped**2) + (self.step * self.n / self.clusters) ** 2)
 
 
 @dataclass(frozen=True)
@@ -100,15 +111,20 @@ def average_evidence(parts: Sequence[Evidence], weights: Sequence[float] | None 
         swapped=np.average([part.swapped for part in parts], axis=0, weights=weights),
         balance=np.average([part.balance for part in parts], axis=0, weights=weights),
         before=float(shares @ befores) if len(befores) == len(parts) else None,
+        seen=float(np.average([part.seen for part in parts], weights=shares**2 * [part.variance for part in parts])),
     )
 
 
-def decide(family: Sequence[Evidence], picked_from: int = 1) -> list[Decision]:
+def decide(family: Sequence[Evidence], picked_from: int = 1, strictness: float = 1) -> list[Decision]:
     """Decide on each test, with Holm's correction across the family, which applies to the intervals too.
 
     The first checkpoint may have been picked as the highest of several on these items, and so owe its lead to luck.
+    At one of several looks, the level is divided by `strictness`.
     """
-    family = [_allowing_for_the_pick(evidence, ALPHA / len(family), picked_from) for evidence in family]
+    family = [
+        _allowing_for(evidence, ALPHA / len(family), strictness * (1 if evidence.gain > 0 else picked_from))
+        for evidence in family
+    ]
     p_values = [p_value(evidence.swapped) for evidence in family]
     steps = zip(family, holm(p_values), holm_levels(p_values, ALPHA), strict=True)
     return [_decision(evidence, p, level, ALPHA / len(family)) for evidence, p, level in steps]
@@ -119,26 +135,22 @@ def least_changes(level: float) -> int:
     return math.ceil(math.log2(2 / level))
 
 
-def _allowing_for_the_pick(evidence: Evidence, level: float, picked_from: int) -> Evidence:
-    """Stretch the swaps, so that the first side's lead must pass Bonferroni's bound for all that it was picked from.
+def _allowing_for(evidence: Evidence, level: float, chances: float) -> Evidence:
+    """Stretch the swaps, so that a difference must pass Bonferroni's bound for so many chances to be found.
 
     A smaller level would do the same, but the swaps are too few to reach one.
     """
-    if picked_from == 1 or _has_gained(evidence):
+    if chances == 1:
         return evidence
     normal = NormalDist()
-    stretch = np.full(len(evidence.swapped), normal.inv_cdf(level / 2 / picked_from) / normal.inv_cdf(level / 2))
+    stretch = np.full(len(evidence.swapped), normal.inv_cdf(level / 2 / chances) / normal.inv_cdf(level / 2))
     stretch[0] = 1
     return replace(evidence, swapped=evidence.swapped * stretch, balance=evidence.balance * stretch)
 
 
-def _has_gained(evidence: Evidence) -> bool:
-    return bool(evidence.swapped[0] > 0 if evidence.unit in ("rate", "points") else evidence.swapped[0] < 0)
-
-
 def _decision(evidence: Evidence, p: float, level: float, strictest_level: float) -> Decision:
     difference = float(evidence.swapped[0])
-    verdict: Word = "unclear" if p > ALPHA else "better" if _has_gained(evidence) else "worse"
+    verdict: Word = "unclear" if p > ALPHA else "better" if evidence.gain > 0 else "worse"
     low, high = _interval(evidence, level, holds_zero=verdict == "unclear")
     detectable = _detectable(evidence, strictest_level if verdict == "unclear" else level)
     if detectable is not None and verdict == "unclear":  # The interval leaves this much room, whatever was seen.

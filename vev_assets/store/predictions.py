@@ -58,10 +58,7 @@ class PredictionCache:
     def rows(self, keys: Collection[str]) -> pl.DataFrame:
         """Read the keys' rows. A torn file is skipped, and of two predictions for a key every reader takes the same."""
         wanted, frames = pl.Series(list(keys), dtype=pl.String).implode(), [PREDICTION_SCHEMA.to_frame()]
-        for path in set(self._folder.glob("[!.]*.parquet")) - self._keys.keys():
-            with suppress(*UNREADABLE):
-                self._keys[path] = pl.read_parquet(path, columns=["request_key"], glob=False).to_series()
-        listings = [pl.DataFrame({"key": column, "file": str(path)}) for path, column in self._keys.items()]
+        listings = [pl.DataFrame({"key": column, "file": str(path)}) for path, column in self._read_keys().items()]
         files = pl.concat(listings).filter(pl.col("key").is_in(wanted))["file"].unique() if listings else ()
         for file in sorted(files):
             with suppress(*UNREADABLE):
@@ -70,6 +67,17 @@ class PredictionCache:
                 rows = stored.match_to_schema(PREDICTION_SCHEMA, missing_columns="insert", extra_columns="ignore")
                 frames.append(rows if _SOUND in pl.read_parquet_metadata(data) else rows.remove(_UNSOUND))
         return pl.concat(frames).unique("request_key", keep="first", maintain_order=True)
+
+    def count_missing(self, keys: Collection[str]) -> int:
+        """Count the keys that no file lists, without reading any prediction."""
+        stored = pl.concat([pl.Series(dtype=pl.String), *self._read_keys().values()])
+        return len(keys) - int(pl.Series(list(keys), dtype=pl.String).is_in(stored.implode()).sum())
+
+    def _read_keys(self) -> dict[Path, pl.Series]:
+        for path in set(self._folder.glob("[!.]*.parquet")) - self._keys.keys():
+            with suppress(*UNREADABLE):
+                self._keys[path] = pl.read_parquet(path, columns=["request_key"], glob=False).to_series()
+        return self._keys
 
     def routing(self, key: str) -> list[dict[str, Any]] | None:
         """Return the router statistics of the requests that the key names."""

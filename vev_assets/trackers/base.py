@@ -50,17 +50,18 @@ class Tracker(Protocol):
 
 
 def point_of(selection: ReportExcerpt, checkpoint: str, step: int, sanitize: Callable[[str], str]) -> Point:
-    """Return a checkpoint's metrics, named [SUITE/]BENCHMARK/[SUBSET/]METRIC. No benchmark has a suite's name."""
+    """Return its metrics, named [SUITE/]BENCHMARK/[SUBSET/][quick/]METRIC. No benchmark is named as a suite."""
     values, notes = dict[str, float](), list[str]()
     overlaps = selection.rows("contamination", [checkpoint])
     starred = {(row["benchmark"], row["suite"]) for row in overlaps if row["overlap"]}
     for result in (Result(**row) for row in selection.rows("results", [checkpoint])):
-        parts = result.suite, result.benchmark, None if result.subset == "all" else result.subset, result.metric
+        subset, sample = None if result.subset == "all" else result.subset, "quick" if result.is_stopped else None
+        parts = result.suite, result.benchmark, subset, sample, result.metric  # One curve has no other items on it.
         key = "/".join(sanitize(part) for part in parts if part)
         figures = {"": result.value, "_low": result.low, "_high": result.high, "_n": result.n}
         values |= {key + suffix: float(value) for suffix, value in figures.items() if value is not None}
         remarks = notes_on(result)
-        if result.items < result.total:
+        if result.items < result.total and not result.is_stopped:
             remarks.append(f"{n_of(result.items, result.total)} items")
         if (result.benchmark, result.suite) in starred:
             remarks.append("overlaps the training data")

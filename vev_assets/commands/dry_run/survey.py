@@ -173,11 +173,13 @@ class _Survey:
         for task in tasks:
             state, _ = state_of(self.context, task, checkpoint, stored)
             requests, exact = 0, True
-            if state in ("done", "skipped") or (entry.results_only and state == "missing"):
-                cells.append(_cell(checkpoint, task, "none" if state == "done" else "skip"))
+            is_done = state == "done" or (state == "stopped" and entry.results_only)
+            if is_done or state == "skipped" or (entry.results_only and state == "missing"):
+                cells.append(_cell(checkpoint, task, "none" if is_done else "skip"))
                 continue
             if backend.capabilities.answers_requests and not entry.results_only:
                 requests, exact = self._count(checkpoint, task)
+                exact &= not (requests and self.context.plan.is_quick(checkpoint))
             cells.append(
                 _cell(checkpoint, task, "predict" if requests or not exact else "score", requests, exact=exact)
             )

@@ -9,7 +9,7 @@ from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.results import Evaluation, Results
 from vev_assets.pipeline.scores.answers import AnswerSummary
 from vev_assets.report.schema import CAUSE_NAMES, Cause, Doubt, Effect, Verdict
-from vev_assets.stats.controls import Split
+from vev_assets.stats.controls import STRICT, Split
 from vev_assets.stats.intervals import LEVEL
 from vev_assets.suites import OVERALL
 
@@ -33,6 +33,17 @@ def find_causes(results: Results, first: Evaluation, second: Evaluation) -> list
         for at, (key, part) in enumerate(zip(keys, found, strict=True))
     ]
     return _judge_all(results, first, second, verdicts, found)
+
+
+def may_be_the_prior(results: Results, first: Evaluation, second: Evaluation, verdicts: Sequence[Verdict]) -> bool:
+    """Tell whether a sample's overall gain is not yet shown to be more than a liking for some answer."""
+    found = measure(results, first, second, [*map(was_tested, verdicts)])[0]
+    if not found or not any(cell.scores.answers for cell in second.cells.values()):
+        return False
+    prior, skew = found.splits.get(Cause.PRIOR), found.splits.get(SKEW)
+    return not (
+        skew and (skew.left.is_clear(1, STRICT) or (prior and prior.left.is_clear(1, STRICT) and not prior.is_halved))
+    )
 
 
 def _judge_all(

@@ -20,8 +20,8 @@ from vev_assets.pipeline.analysis.conditions import (
 from vev_assets.pipeline.analysis.evidence import Paired, cluster_images, tasks_sharing_images
 from vev_assets.pipeline.analysis.lineup import Lineup, line_up, why_not
 from vev_assets.pipeline.plan import Task, TaskKey
-from vev_assets.pipeline.results import Evaluation, Results
-from vev_assets.report.schema import Doubt, Effect
+from vev_assets.pipeline.results import Evaluation, Results, earliest
+from vev_assets.report.schema import STOPPED_EARLY, Doubt, Effect
 from vev_assets.stats.blocks import BlockScores, Indices, block_scores, blocks_of, weighted_mean
 from vev_assets.stats.bootstrap import in_whole_groups
 from vev_assets.stats.rows import Floats
@@ -62,6 +62,21 @@ class Panel:
     @property
     def names(self) -> list[str]:
         return [side.checkpoint for side in self.members]
+
+    @property
+    def look(self) -> int | None:
+        """Return the look that it is limited to, if a member stopped early."""
+        return earliest(side.look for side in self.members)
+
+    @property
+    def sample(self) -> str | None:
+        """Return a clause on how few items it has, if a member stopped early."""
+        sizes = [(self.results.items(pair.task).meta, pair.deferred) for pair in self.pairs if pair.metric]
+        if not any(deferred for _, deferred in sizes):
+            return None
+        items = n_of(sum(table.rows - deferred for table, deferred in sizes), sum(table.total for table, _ in sizes))
+        names = [side.checkpoint for side in self.members if side.look == self.look]
+        return f"on {items} items, since {list_names(names)} {STOPPED_EARLY}"
 
     @property
     def all_columns(self) -> list[Column]:
@@ -107,7 +122,11 @@ class Panel:
             text = next(iter(notes.values())) if len(set(notes.values())) == 1 else gist
             whose = f"{list_names(list(notes))} against {first.checkpoint}: " if len(notes) < len(others) else ""
             yield Doubt(Effect.NOTE, whose + text, label)
-        if samples := [f"{pair.task.label} {note}" for pair in self.pairs for note in sample_notes(self.results, pair)]:
+        if self.sample:
+            yield Doubt(Effect.NOTE, self.sample)
+        elif samples := [
+            f"{pair.task.label} {note}" for pair in self.pairs for note in sample_notes(self.results, pair)
+        ]:
             yield Doubt(Effect.NOTE, f"on a sample ({list_names(samples)})")
         for column in self.columns:
             if column.task and column.shortfall:
@@ -173,7 +192,9 @@ class Panels:
         if not (pair.is_possible and members):
             return pair, None, {}
         rows = self.cells.item_rows(task)
-        inside = rows.tag(DOMAIN) == pair.domain if pair.domain else np.ones(len(rows), bool)
+        asked = results.asked(task, *members)
+        pair = replace(pair, deferred=int((~asked).sum()))
+        inside = asked & (rows.tag(DOMAIN) == pair.domain) if pair.domain else asked
         flagged = results.findings.out_of_verdict(list(set(results.trained_on(*members))), task)
         rates = [metric for metric in task.metrics if metric.unit == "rate" and not (metric.judged and pair.by_rule)]
         for metric in rates:

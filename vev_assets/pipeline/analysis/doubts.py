@@ -10,6 +10,7 @@ from vev_assets.pipeline.analysis.causes import collapse_doubts, collapse_warnin
 from vev_assets.pipeline.analysis.conditions import ALL_FLAGGED
 from vev_assets.pipeline.analysis.contamination import corpus_warnings
 from vev_assets.pipeline.analysis.evidence import plan_pair
+from vev_assets.pipeline.analysis.stopping import stopping_doubts
 from vev_assets.pipeline.items.checks import check_items, check_raw
 from vev_assets.pipeline.items.table import FIELD
 from vev_assets.pipeline.plan import Task
@@ -34,6 +35,7 @@ def comparison_doubts(
     yield from power_doubts(second.checkpoint, verdicts)
     yield from refusal_doubts(results, first, second, verdicts)
     yield from collapse_doubts(results, first, second)
+    yield from stopping_doubts(results, first, second, verdicts[0])
     for side in (first, second):
         yield from _checkpoint_doubts(results, side)
     yield from _identity_doubts(first, second)

@@ -16,6 +16,7 @@ from vev_assets.core.names import n_of
 from vev_assets.pipeline.analysis import unread
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE, scored, scored_version
 from vev_assets.pipeline.plan import Task, TaskKey, with_prompting
+from vev_assets.pipeline.predictions.history import STOPPED_AT
 from vev_assets.pipeline.results import Evaluation, Prepared, Results
 from vev_assets.pipeline.tables import Table
 from vev_assets.stats.bootstrap import usable_rows
@@ -30,6 +31,7 @@ from vev_assets.store.partitions import Partition
 class PairSummary:
     unscored: int = 0
     flagged: int = 0
+    deferred: int = 0  # items that a quick run stopped before
     refusal: str | None = None  # why they cannot be compared, which leaves no overall verdict either
     metric: str | None = None  # the headline; none if every item is flagged
     unread: tuple[float, float] = (0.0, 0.0)  # the share of the compared items on which each side gave no answer
@@ -86,7 +88,8 @@ def _refusal(results: Results, task: Task, side: Evaluation) -> str | None:
         return "its items could not be read"
     cell = side.cells.get(task.key)
     if checkpoint.results_only and checkpoint.record and not (cell and not cell.predictions.failed):
-        settings, then = results.plan.settings, checkpoint.record.protocols.get(task.label, {})
+        settings, then = results.plan.settings, dict(checkpoint.record.protocols.get(task.label, {}))
+        then.pop(STOPPED_AT, None)
         prompting = choose_prompting(settings, task.name, checkpoint.settings)
         prompting = replace(prompting, always_thinks=bool(then.get("always_thinks")))
         now = with_prompting(task, settings, checkpoint.settings, prompting).protocol if then else {}
@@ -150,15 +153,20 @@ def _weigh_task(
     sides = [scored(results, [task], evaluation) for evaluation in evaluations]
     flagged = results.findings.out_of_verdict(results.trained_on(*evaluations), task)
     keys = np.array(cluster_images(results.items(task).frame).to_list()) if shares_images else None
-    if planned.domain:
-        held_out = sides[0].rows.tag(DOMAIN) == planned.domain
-        sides, flagged = [side.where(held_out) for side in sides], flagged[held_out]
-        keys = None if keys is None else keys[held_out]
+    asked = results.asked(task, *evaluations)
+    seen = len(np.unique(sides[0].rows.cluster[asked])) / results.items(task).meta.clusters
+    if not (inside := asked & (sides[0].rows.tag(DOMAIN) == planned.domain) if planned.domain else asked).all():
+        sides, flagged = [side.where(inside) for side in sides], flagged[inside]
+        keys = None if keys is None else keys[inside]
     allowed, counts = _deciding(allowed, [side.rows for side in sides])
     unscored = np.isnan(sum(side.rows.valued_by(allowed[0].reads).value for side in sides))
     withheld = np.any([side.rows.measure(Status.WITHHELD) == 1 for side in sides], axis=0)
     is_compared = counts & ~unscored
-    summary = PairSummary(unscored=int((counts & unscored).sum()), flagged=int((flagged & is_compared).sum()))
+    summary = PairSummary(
+        unscored=int((counts & unscored).sum()),
+        flagged=int((flagged & is_compared).sum()),
+        deferred=int((~asked).sum()),
+    )
     expected = int((counts & ~withheld).sum()) or int(counts.sum())
     if (both := int(is_compared.sum())) < LEAST_COVERAGE * expected:
         why = f"only {n_of(both, expected)} items are scored for both, which is under {LEAST_COVERAGE:.0%}"
@@ -186,7 +194,8 @@ def _weigh_task(
     if headline.unit != "rate" or shares_images:
         by_role |= weigh_first_usable("rate", [metric for metric in allowed if metric.unit == "rate"])[1]
     rows = [
-        vars(evidence) | {"role": role, "swapped": evidence.swapped.tolist(), "balance": evidence.balance.tolist()}
+        vars(evidence)
+        | {"role": role, "seen": seen, "swapped": evidence.swapped.tolist(), "balance": evidence.balance.tolist()}
         for role, evidence in by_role.items()
         if evidence
     ]

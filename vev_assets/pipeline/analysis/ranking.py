@@ -7,15 +7,29 @@ import numpy as np
 
 from vev_assets.checkpoints.lineage import Run, run_of
 from vev_assets.core.names import list_names
-from vev_assets.pipeline.analysis.common_items import Column, Panel
+from vev_assets.pipeline.analysis.common_items import Column, Panel, Panels
 from vev_assets.report.schema import Doubt, Effect, Ranking, Standing
 from vev_assets.stats.blocks import BlockScores
 from vev_assets.stats.selection import is_behind, optimism, pair_weights
 from vev_assets.stats.verdict import Outcome, Word
 
 
-def rank(panel: Panel, runs: Sequence[Run]) -> Ranking:
+def rank(panels: Panels, everyone: Panel, runs: Sequence[Run]) -> Ranking:
+    """Rank on the common items. Those who stopped first leave if they are behind, and the rest then have more items."""
+    panel, beaten = everyone, list[str]()
+    while True:
+        ranking = _rank(panel, runs)
+        first_to_stop = [side.checkpoint for side in panel.members if side.look is not None and side.look == panel.look]
+        behind = {standing.checkpoint for standing in ranking.overall if standing.verdict == "worse"}
+        if not first_to_stop or not behind.issuperset(first_to_stop) or len(panel.members) - len(first_to_stop) < 2:
+            return replace(ranking, beaten=beaten)
+        beaten += first_to_stop
+        panel = panels.of([name for name in (*everyone.names, *everyone.left_out) if name not in beaten])
+
+
+def _rank(panel: Panel, runs: Sequence[Run]) -> Ranking:
     ranking = Ranking(
+        sample=panel.sample,
         unranked=dict(panel.left_out),
         flagged=sum(pair.flagged for pair in panel.pairs if pair.metric),
         unscored=sum(pair.unscored for pair in panel.pairs if pair.metric),

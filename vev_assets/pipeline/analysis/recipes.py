@@ -9,6 +9,7 @@ from vev_assets.core.names import counted
 from vev_assets.pipeline.analysis.common_items import Column, Panel, Panels
 from vev_assets.pipeline.analysis.doubts import power_doubts, refusal_doubts
 from vev_assets.pipeline.analysis.family import judge_columns
+from vev_assets.pipeline.analysis.stopping import stopping_doubts
 from vev_assets.pipeline.analysis.verdicts import Pair, compare
 from vev_assets.pipeline.results import Results
 from vev_assets.report.schema import Comparison, Doubt, Effect, SeedScore, Verdict
@@ -34,6 +35,7 @@ def compare_recipes(panels: Panels, first: Recipe, second: Recipe) -> Comparison
         (pair,) = compare(results, [Pair(first.checkpoints[0], second.checkpoints[0])])
         verdicts, (old, new) = pair.verdicts, (results.evaluations[name] for name in (pair.against, pair.checkpoint))
         doubts = [Doubt(Effect.WARNING, ONE_SEED), *refusal_doubts(results, old, new, verdicts)]
+        doubts += stopping_doubts(results, old, new, pair.overall)
     else:
         remarks = list(panel.notes(0))
         verdicts = [_with_notes(verdict, remarks) for verdict in _judge(panel, first, second)]

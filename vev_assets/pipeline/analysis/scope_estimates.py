@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from vev_assets.core.items import Status
 from vev_assets.core.names import counted
+from vev_assets.pipeline.analysis.conditions import stopped_note
 from vev_assets.pipeline.analysis.scored_rows import Scope, Scored
 from vev_assets.report.schema import Difference, Estimates, Result, Slice
 from vev_assets.stats.bootstrap import Estimate, average, estimate, term, usable_rows
@@ -104,7 +106,7 @@ class ScopeEstimator:
             return
         count = 2 if paired else 1
         row = self._fields(metric, subset, figure, list(self.sides.values())[:count])
-        notes = [row["note"], self.notes[0]]
+        notes = [own_note := row["note"], self.notes[0]]
         if paired and self.notes[1] not in (None, self.notes[0]):
             notes.append(f"{list(self.sides)[1]}: {self.notes[1]}")
         row["note"] = "; ".join(filter(None, notes)) or None
@@ -112,11 +114,16 @@ class ScopeEstimator:
             estimates.results.append(Result(**row))
             return
         if subset != "all" and (unchecked := [name for name, side in self.sides.items() if side.flagged is None]):
-            row["note"] = f"{unchecked[0]} was not checked"
+            row["note"] = "; ".join(filter(None, (own_note, f"{unchecked[0]} was not checked")))
         estimates.differences.append(Difference(**row, baseline=list(self.sides)[1]))
 
     def _fields(self, metric: Metric, subset: str, figure: Estimate, compared: Sequence[Scored]) -> dict[str, Any]:
-        unscored = np.isnan(sum(side.rows.valued_by(metric.reads).value for side in compared))
+        asked = np.all([side.rows.measure(Status.DEFERRED) != 1 for side in compared], axis=0)
+        unscored = asked & np.isnan(sum(side.rows.valued_by(metric.reads).value for side in compared))
+        if not asked.all():
+            figure = replace(
+                figure, note="; ".join(filter(None, (stopped_note(int(asked.sum()), self.total), figure.note)))
+            )
         return {
             "benchmark": self.scope.benchmark,
             "suite": self.scope.suite,
@@ -124,7 +131,7 @@ class ScopeEstimator:
             "subset": subset,
             "metric": metric.name,
             "unit": metric.unit,
-            "items": len(compared[0].rows),
+            "items": int(asked.sum()),
             "total": self.total,
             "unscored": int((unscored & metric.applies_to(compared[0].rows) if metric.applies_to else unscored).sum()),
             "judge": self._judge_of(metric, compared[0]),

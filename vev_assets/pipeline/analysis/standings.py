@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, reduce
 
 import numpy as np
 
@@ -68,24 +69,37 @@ def _compute(panels: Panels, runs: Sequence[Run], groups: Mapping[str, list[str]
     everyone = panels.of([name for name in plan.checkpoints if name in panels.results.evaluations])
     fitted, recipes = [fit_trend(panels, run) for run in runs], [Recipe(*group) for group in groups.items()]
     reference = sorted(recipes, key=lambda recipe: plan.baseline not in recipe.checkpoints)[:1]
+    seeds = (
+        everyone
+        if everyone.look is None or not recipes
+        else panels.of([name for recipe in recipes for name in recipe.checkpoints])
+    )
     standings = Standings(
-        rank(everyone, find_runs(plan.registry)),
+        rank(panels, everyone, find_runs(plan.registry)),
         [trend for trend, _ in fitted],
         pool_signals([movement for _, movements in fitted for movement in movements]),
         dict(groups),
-        [score for recipe in recipes for score in seed_scores(everyone, recipe)],
+        [score for recipe in recipes for score in seed_scores(seeds, recipe)],
         [compare_recipes(panels, first, second) for first in reference for second in recipes if second != first],
     )
     return StoredStandings(standings, [pair for run in runs for pair in _best_before(panels, run)])
 
 
 def _best_before(panels: Panels, run: Run) -> Iterator[Pair]:
+    @cache
+    def higher(first: str, second: str) -> str:
+        pair = panels.of([first, second])
+        return pair.names[int(np.argmax(pair.overall.scores.values))] if pair.overall else first
+
     panel = panels.of(run.checkpoints)
     for name in run.checkpoints:
         before = set(run.before(name))
         if panel.overall and (earlier := [index for index, other in enumerate(panel.names) if other in before]):
-            best = earlier[int(np.argmax(panel.overall.scores.values[earlier]))]
-            yield Pair(panel.names[best], name, is_best_before=True, picked_from=len(earlier))
+            if panel.look is None:
+                best = panel.names[earlier[int(np.argmax(panel.overall.scores.values[earlier]))]]
+            else:  # All of them have few items in common, and each two may have many.
+                best = reduce(higher, [panel.names[index] for index in earlier])
+            yield Pair(best, name, is_best_before=True, picked_from=len(earlier))
 
 
 def _runs_among(results: Results) -> list[Run]:

@@ -43,7 +43,7 @@ def fit_trend(panels: Panels, run: Run) -> tuple[Trend, list[Movement]]:
     if others := [name for name in run.checkpoints if name not in lineage]:
         doubts.append(Doubt(Effect.NOTE, f"without {list_names(others)}, with no step or one that was reached again"))
     later = lineage[lineage.index(panel.names[-1]) + 1 :] if panel.names else []
-    trend = Trend(run.name, panel.names, known if has_steps else None, [], doubts, later)
+    trend = Trend(run.name, panel.names, known if has_steps else None, [], doubts, later, panel.sample)
     slopes = {key: Slope(*key, reason=why) for key, why in panel.reasons.items()}
     slopes |= {column.key: _describe(panel, column, trend) for column in panel.all_columns}
     if len(steps) < trends.LEAST_CHECKPOINTS:

@@ -1,6 +1,6 @@
 """Choose which checkpoints are compared, and give the verdicts that the evidence on their tasks supports."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,16 +21,18 @@ from vev_assets.pipeline.analysis.controls import blind_versions
 from vev_assets.pipeline.analysis.doubts import common_doubts, comparison_doubts
 from vev_assets.pipeline.analysis.evidence import Paired, add_evidence, cluster_images, plan_pair, tasks_sharing_images
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE, scored_version
+from vev_assets.pipeline.analysis.stopping import concluded, strictness
 from vev_assets.pipeline.plan import TaskKey
 from vev_assets.pipeline.results import Evaluation, Results
 from vev_assets.pipeline.tables import Table
 from vev_assets.report.schema import Comparison, Verdict
 from vev_assets.stats.intervals import unseen_share
-from vev_assets.stats.verdict import Decision, average_evidence, decide
+from vev_assets.stats.verdict import Decision, Evidence, average_evidence, decide
 from vev_assets.store.partitions import Partition
 from vev_assets.suites import OVERALL
 
 COMPARISONS = Table("comparisons", list[Verdict], ANALYSIS_CODE, has_rows=False)
+Test = Callable[[Sequence[Evidence]], list[Decision]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Pair:
     is_previous: bool = False
     is_best_before: bool = False
     picked_from: int = 1  # `against` was picked as the highest of this many, on the same items.
+    margin: float | None = None  # in place of that of the settings
 
 
 def all_comparisons(results: Results, best_before: Sequence[Pair]) -> list[Comparison]:
@@ -63,7 +66,8 @@ def compare(results: Results, pairs: Iterable[Pair]) -> Iterator[Comparison]:
     sharing, shared_doubts = tasks_sharing_images(results.prepared), list(common_doubts(results))
     for pair in pairs:
         first, second = results.evaluations[pair.against], results.evaluations[pair.checkpoint]
-        verdicts = _load_verdicts(results, first, second, sharing, pair.picked_from)
+        margin = pair.margin or results.plan.settings.watch.margin
+        verdicts = _load_verdicts(results, first, second, sharing, pair.picked_from, margin)
         doubts = list(dict.fromkeys([*comparison_doubts(results, first, second, verdicts), *shared_doubts]))
         is_baseline = pair.against == results.plan.baseline
         yield Comparison(
@@ -91,8 +95,25 @@ def _in_the_mean(results: Results, pairs: Sequence[Paired]) -> list[Paired]:
     return list({pair.task.name: pair for pair in by_size if results.plan.weight(pair.task)}.values())
 
 
+def _mean_evidence(results: Results, pairs: Sequence[Paired], share_images: bool) -> Evidence | None:
+    rates = [(pair.task, pair.rate) for pair in _in_the_mean(results, pairs) if pair.rate]
+    if not rates:
+        return None
+    mean = average_evidence([rate for _, rate in rates], [results.plan.weight(task) for task, _ in rates])
+    if not share_images:
+        return mean
+    distinct = pl.concat(cluster_images(results.items(task).frame) for task, _ in rates)
+    clusters = min(mean.clusters, distinct.n_unique())
+    return replace(mean, clusters=clusters, unseen=max(mean.unseen, unseen_share(clusters)))
+
+
 def _load_verdicts(
-    results: Results, first: Evaluation, second: Evaluation, sharing: Sequence[TaskKey], picked_from: int
+    results: Results,
+    first: Evaluation,
+    second: Evaluation,
+    sharing: Sequence[TaskKey],
+    picked_from: int,
+    margin: float | None,
 ) -> list[Verdict]:
     """Return the overall verdict, and then each task's."""
     planned, run = [plan_pair(results, task, first, second) for task in results.plan.tasks], results.plan.settings.run
@@ -100,14 +121,17 @@ def _load_verdicts(
 
     def build() -> Partition[list[Verdict]]:
         pairs = [add_evidence(results, pair, first, second, pair.task.key in sharing) for pair in planned]
-        overall, *by_task = _judge(results, pairs, first, second, bool(sharing), picked_from)
+        test = partial(decide, picked_from=picked_from, strictness=strictness(results, pairs))
+        mean = _mean_evidence(results, pairs, bool(sharing))
+        judged = with_causes(results, first, second, list(_judge(results, pairs, first, second, mean, test)))
+        overall, *by_task = concluded(results, (first, second), pairs, judged, mean, margin)
         if picked_from > 1:
             note = f"allowing for {first.checkpoint} having been picked as the best of {picked_from:,}"
             overall = replace(overall, notes=[*overall.notes, note])
-        return Partition(with_causes(results, first, second, [overall, *by_task]))
+        return Partition([overall, *by_task])
 
     versions = [scored_version(results, comparable, side) for side in (first, second)]
-    inputs = [run.seed, run.weights, picked_from, versions, sharing, [pair.terms for pair in planned]]
+    inputs = [run.seed, run.weights, picked_from, margin, versions, sharing, [pair.terms for pair in planned]]
     inputs.append(blind_versions(comparable, first, second))
     key = first.checkpoint, second.checkpoint, "picked" if picked_from > 1 else None
     return results.tables.get(COMPARISONS, key, inputs, build).meta
@@ -118,21 +142,21 @@ def _judge(
     pairs: Sequence[Paired],
     first: Evaluation,
     second: Evaluation,
-    share_images: bool,
-    picked_from: int,
+    mean: Evidence | None,
+    test: Test,
 ) -> Iterator[Verdict]:
     family = {pair.task.key: pair.headline for pair in pairs if pair.headline}
-    decisions, at_fault = dict(zip(family, decide(list(family.values()), picked_from), strict=True)), {}
+    decisions, at_fault = dict(zip(family, test(list(family.values())), strict=True)), {}
 
     def if_credited(pair: Paired, side: int) -> Decision:
         changed = family | {pair.task.key: pair.evidence("headline", side) or family[pair.task.key]}
-        return decide(list(changed.values()), picked_from)[list(family).index(pair.task.key)]
+        return test(list(changed.values()))[list(family).index(pair.task.key)]
 
     for pair in (pair for pair in pairs if pair.headline):
         side = unread.side_at_fault(decisions[pair.task.key], partial(if_credited, pair), pair.unread)
         if side is not None:
             at_fault[pair.task.key] = side
-    yield _judge_overall(results, pairs, first, second, at_fault, share_images, picked_from)
+    yield _judge_overall(results, pairs, first, second, at_fault, mean, test)
     for pair in pairs:
         task, notes = pair.task, [*condition_notes(pair, first, second), *sample_notes(results, pair)]
         common: dict[str, Any] = {"flagged": pair.flagged, "unscored": pair.unscored, "notes": notes}
@@ -152,8 +176,8 @@ def _judge_overall(
     first: Evaluation,
     second: Evaluation,
     at_fault: Mapping[TaskKey, int],
-    share_images: bool,
-    picked_from: int,
+    mean: Evidence | None,
+    test: Test,
 ) -> Verdict:
     """Return the overall verdict.
 
@@ -161,7 +185,7 @@ def _judge_overall(
     """
     included = _in_the_mean(results, pairs)
     notes = [note for pair in pairs for note in condition_notes(pair, first, second)]
-    if any(sample_notes(results, pair) for pair in included):
+    if any(sample_notes(results, replace(pair, deferred=0)) for pair in included):
         notes.append("on a sample")
     notes += [*overall_notes(results, pairs, first, second), *weight_notes(results)]
     left_out = dict[str, list[str]]()
@@ -178,19 +202,14 @@ def _judge_overall(
     if refused := [pair for pair in included if pair.refusal]:
         more = f" (and {len(refused) - 1} more)" if refused[1:] else ""
         return Verdict(OVERALL, None, reason=f"on {refused[0].task.label}{more}, {refused[0].refusal}", **common)
-    if not (rates := [pair.rate for pair in included if pair.rate]):
+    if not mean:
         return Verdict(OVERALL, None, reason=" and ".join(left_out), **common)
     weights = [results.plan.weight(pair.task) for pair in included if pair.rate]
-    mean = average_evidence(rates, weights)
-    if share_images:
-        distinct = pl.concat(cluster_images(results.items(pair.task).frame) for pair in included if pair.rate)
-        clusters = min(mean.clusters, distinct.n_unique())
-        mean = replace(mean, clusters=clusters, unseen=max(mean.unseen, unseen_share(clusters)))
-    (decision,) = decide([mean], picked_from)
+    (decision,) = test([mean])
 
     def if_credited(side: int) -> Decision:
         credited = [rate for pair in included if (rate := pair.evidence("rate", side))]
-        return decide([average_evidence(credited, weights)], picked_from)[0]
+        return test([average_evidence(credited, weights)])[0]
 
     if decision.verdict == "unclear" and void:
         culprit, side = void[0], at_fault[void[0].task.key]

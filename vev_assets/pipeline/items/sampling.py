@@ -1,16 +1,39 @@
 """Draw seeded, stratified samples of whole clusters."""
 
+import numpy as np
 import polars as pl
 
 from vev_assets.core.hashing import digest
-from vev_assets.pipeline.items.table import SAMPLE, TAG
+from vev_assets.pipeline.items.table import LOOK, SAMPLE, TAG
 from vev_assets.pipeline.plan import Task
+from vev_assets.stats.sequential import sample_sizes
 
 
 def in_sample(table: pl.DataFrame, size: int, stratum: pl.Expr, seed: int) -> pl.Series:
-    """Mark at most `size` rows, but at least one cluster, with the strata in proportion.
+    """Mark at most `size` rows, but at least one cluster."""
+    fits = (pl.col("rows").cum_sum() <= size) | (pl.int_range(pl.len()) == 0)
+    return table["cluster"].is_in(_clusters_in_order(table, stratum, seed).filter(fits)["cluster"].implode())
 
-    Clusters stand in one order whatever the size or the order of the rows, so a larger sample holds a smaller one.
+
+def sample(task: Task, table: pl.DataFrame, size: int, seed: int) -> pl.Series:
+    return in_sample(table, size, _stratum(task, table), seed)
+
+
+def with_looks(task: Task, table: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """Give each row the number of the first of a quick run's samples that holds it."""
+    clusters = _clusters_in_order(table, _stratum(task, table), seed)["cluster"]
+    looks = np.searchsorted(sample_sizes(len(clusters)), np.arange(len(clusters)), "right")
+    return table.with_columns(pl.col("cluster").replace_strict(clusters, looks).alias(LOOK))
+
+
+def _stratum(task: Task, table: pl.DataFrame) -> pl.Expr:
+    return tag_column(table, task.benchmark.slices[0] if task.benchmark.slices else "")
+
+
+def _clusters_in_order(table: pl.DataFrame, stratum: pl.Expr, seed: int) -> pl.DataFrame:
+    """Order the clusters so that any number of the first have the strata in proportion.
+
+    The order is the same whatever that of the rows, and a larger sample holds a smaller one.
     """
 
     def uniform(text: str) -> float:
@@ -21,12 +44,7 @@ def in_sample(table: pl.DataFrame, size: int, stratum: pl.Expr, seed: int) -> pl
         draw=pl.Series([uniform(cluster) for cluster in clusters["cluster"]], dtype=pl.Float64),
         offset=pl.Series([uniform(f"stratum {name}") for name in clusters["stratum"]], dtype=pl.Float64),
     ).with_columns(quantile=((pl.col("draw").rank("ordinal") - pl.col("offset")) / pl.len()).over("stratum"))
-    taken = order.sort("quantile", "cluster").filter((pl.col("rows").cum_sum() <= size) | (pl.int_range(pl.len()) == 0))
-    return table["cluster"].is_in(taken["cluster"].implode())
-
-
-def sample(task: Task, table: pl.DataFrame, size: int, seed: int) -> pl.Series:
-    return in_sample(table, size, tag_column(table, task.benchmark.slices[0] if task.benchmark.slices else ""), seed)
+    return order.sort("quantile", "cluster")
 
 
 def repeat_for_samples(task: Task, table: pl.DataFrame) -> pl.DataFrame:

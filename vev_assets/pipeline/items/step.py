@@ -16,7 +16,7 @@ from vev_assets.core.errors import Failure, VevError
 from vev_assets.core.images import ImageRef
 from vev_assets.pipeline.context import RunContext, once_per_run
 from vev_assets.pipeline.items.raw import raw_benchmark
-from vev_assets.pipeline.items.sampling import repeat_for_samples, sample, tag_column
+from vev_assets.pipeline.items.sampling import repeat_for_samples, sample, tag_column, with_looks
 from vev_assets.pipeline.items.table import (
     BAD_IMAGE,
     OUTSIDE,
@@ -134,7 +134,7 @@ def _filter(task: Task, read: pl.DataFrame, seed: int) -> Items:
         reasons = "; ".join(f"{reason}: {count}" for reason, count in (+drops).items())
         raise VevError(f"No item is left ({reasons}). {failures[0].message if failures else _REMEDY}")
     without_image = int(table["lacks_image"].sum())
-    table = repeat_for_samples(task, untag_partial_groups(table, read, task.metrics))
+    table = repeat_for_samples(task, with_looks(task, untag_partial_groups(table, read, task.metrics), seed))
     summary = ItemSummary(len(table), total * task.samples, table["cluster"].n_unique(), dict(drops), without_image)
     return Partition(summary, table, failures)
 

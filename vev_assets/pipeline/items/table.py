@@ -26,6 +26,7 @@ TAG = "tag:"  # the prefix of a tag's column
 WORDING = "wording:"  # the prefix of the column of an alternative prompt
 FIELD = "field:"  # the prefix of a source's column that a template names
 SAMPLE = "sample"  # the column that numbers an item's samples from 0, if it has several
+LOOK = "look"  # the column that numbers, from 0, the first of a quick run's samples that holds an item
 
 # These are the reasons for dropping a row. All but the last two are errors.
 UNREADABLE_ROW = "unreadable row"
@@ -162,6 +163,11 @@ def pack_columns(frame: pl.DataFrame, prefix: str, name: str) -> pl.DataFrame:
     columns = cs.starts_with(prefix)
     fields = columns.name.map(lambda column: column.removeprefix(prefix))
     return frame.with_columns(pl.struct(fields).alias(name)).drop(columns)
+
+
+def up_to(table: pl.DataFrame, look: int | None) -> pl.DataFrame:
+    """Return the rows in a quick run's sample. With no look, that is all."""
+    return table if look is None else table.filter(pl.col(LOOK) <= look)
 
 
 def images_of(table: pl.DataFrame) -> Iterator[list[ImageRef]]:

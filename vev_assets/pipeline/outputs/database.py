@@ -7,12 +7,13 @@ import polars as pl
 from filelock import FileLock
 
 from vev_assets.core.files import signature
+from vev_assets.core.items import Status
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE
 from vev_assets.pipeline.contamination.flags import FLAG_SCHEMA, FLAGS
 from vev_assets.pipeline.contamination.training_index import INDEX_SCHEMA, SKIPPED_FILES, SKIPPED_SCHEMA, TRAINING_INDEX
 from vev_assets.pipeline.context import RunContext
 from vev_assets.pipeline.items.step import ITEMS
-from vev_assets.pipeline.items.table import FIELD, ITEM_SCHEMA, SAMPLE, TAG, pack_columns
+from vev_assets.pipeline.items.table import FIELD, ITEM_SCHEMA, LOOK, SAMPLE, TAG, pack_columns
 from vev_assets.pipeline.plan import CellKey
 from vev_assets.pipeline.predictions.router_statistics import ROUTING, ROUTING_SCHEMA
 from vev_assets.pipeline.predictions.table import CELL_SCHEMA, PREDICTIONS
@@ -46,9 +47,13 @@ def publish(context: RunContext, results: Results | None = None) -> None:
         def read(key: Key) -> pl.DataFrame | None:
             if not (partition := cache.last(table, key)):
                 return None
-            # Benchmarks have different tags and measures, so in a shared table each kind is one column of JSON.
             frame = partition.frame
-            frame = frame[[name for name in frame.columns if name != SAMPLE and not name.startswith(FIELD)]]
+            frame = frame[[name for name in frame.columns if name not in (SAMPLE, LOOK) and not name.startswith(FIELD)]]
+            if table is SCORES:  # What a quick run has not asked is left out, as what a `limit` excludes is.
+                frame = frame.remove(status=Status.DEFERRED)
+            elif table is PREDICTIONS and partition.meta.look is not None:
+                frame = frame.filter(pl.any_horizontal(pl.exclude("id").is_not_null()))
+            # Benchmarks have different tags and measures, so in a shared table each kind is one column of JSON.
             frame = pack_columns(pack_columns(frame, TAG, "tags"), MEASURE, "measures")
             packed = [name for name in ("tags", "measures") if name in frame.columns]
             return frame.with_columns(pl.col(packed).struct.json_encode()) if packed else frame

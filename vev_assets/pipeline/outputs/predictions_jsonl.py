@@ -49,4 +49,4 @@ def _lines(results: Results, task: Task, side: Evaluation) -> Iterator[bytes]:
         flagged=pl.lit(None, pl.Boolean) if flagged is None else flagged,
     )
     rows = asked.hstack(predicted.drop("id")).hstack(pack_columns(scored, MEASURE, "measures").drop("id"))
-    return map(json_lines, rows.iter_slices())
+    return map(json_lines, rows.filter(results.asked(task, side)).iter_slices())

@@ -15,11 +15,14 @@ from vev_assets.pipeline.predictions.backends import resolve_model
 from vev_assets.store.history import FailedAttempt, Record
 
 KILLED = "The run was killed or stopped while it was evaluated."
+STOPPED_AT = "stopped_at"  # Beside a task's protocol, this names the look at which a quick run stopped.
 
 
-def record_evaluation(context: RunContext, name: str, tasks: Sequence[Task], cues: Mapping[str, Any]) -> None:
+def record_evaluation(
+    context: RunContext, name: str, looks: Sequence[tuple[Task, int | None]], cues: Mapping[str, Any]
+) -> None:
     checkpoint = context.checkpoint(name)
-    if checkpoint.results_only or any(task.variant for task in tasks):
+    if checkpoint.results_only or any(task.variant for task, _ in looks):
         return
     model, saved = resolve_model(context, name), checkpoint.saved
     place = checkpoint.series, checkpoint.label, model.weights
@@ -29,6 +32,7 @@ def record_evaluation(context: RunContext, name: str, tasks: Sequence[Task], cue
         in_place = [record for record in context.history.records() if (record.series, record.label) == place[:2]]
         if (last := max((record.written for record in in_place if record != earlier), default=-math.inf)) >= written:
             written, evaluated = max(checkpoint.written, last + 0.001), time.time()
+    protocols = {task.label: task.protocol | ({} if look is None else {STOPPED_AT: look}) for task, look in looks}
     context.history.remember(
         Record(
             *place,
@@ -39,7 +43,7 @@ def record_evaluation(context: RunContext, name: str, tasks: Sequence[Task], cue
             evaluated=evaluated,
             provenance=asdict(model.provenance),
             cues={**(earlier.cues if earlier else {}), **cues},
-            protocols={**(earlier.protocols if earlier else {}), **{task.label: task.protocol for task in tasks}},
+            protocols={**(earlier.protocols if earlier else {}), **protocols},
         )
     )
 

@@ -66,6 +66,7 @@ class Predictor:
         """Return the router statistics of these prompts, or None if they are not stored and the model is gone."""
 
         def prompts() -> Iterator[Routed]:
+            self._make_room()
             routers = self._open_verified(self._context.models.manager.open_routers)
             progress = Progress(self._context.log, self.name, len(requests), "prompts routed")
             for request in requests:
@@ -76,6 +77,11 @@ class Predictor:
         if (layers := self.cache.routing(key)) is None and not self.checkpoint.results_only:
             self.cache.add_routing(key, layers := router_statistics(prompts()))
         return layers
+
+    @property
+    def loaded(self) -> ModelSpec | None:
+        """Return the model that it has open on this machine, if any."""
+        return self._spec if self._engine and not self._spec.endpoint else None
 
     def close(self) -> None:
         self._engine = None
@@ -141,8 +147,13 @@ class Predictor:
         free = context.models.chooser.take(shards, in_vllm=bool(spec.vllm), waits=self._waits_for_a_gpu)
         return replace(spec, device=free[0], devices=group_devices(free, shards))
 
+    def _make_room(self) -> None:
+        if not (spec := resolve_model(self._context, self.name).spec).endpoint:
+            self._context.models.make_room(self.name, spec)
+
     def _load(self) -> Engine:
         if self._engine is None:
+            self._make_room()
             context, spec = self._context, self._spec
             run, model = context.settings.run, self.provenance.model
             if spec.endpoint:

@@ -15,23 +15,34 @@ from vev_assets.core.work import Work
 from vev_assets.models.protocol import Outcome, RequestError
 from vev_assets.pipeline.context import RunContext, once_per_run
 from vev_assets.pipeline.items.step import items
+from vev_assets.pipeline.items.table import up_to
 from vev_assets.pipeline.plan import CellKey, Task, TaskKey
 from vev_assets.pipeline.predictions.backends import Backend
 from vev_assets.pipeline.predictions.cues import cues_for
 from vev_assets.pipeline.predictions.history import record_evaluation
+from vev_assets.pipeline.predictions.looks import last_look
 from vev_assets.pipeline.predictions.predictor import Predictor
 from vev_assets.pipeline.predictions.prompting import as_asked, examples_digest
 from vev_assets.pipeline.predictions.recorded import recorded_cell
 from vev_assets.pipeline.predictions.requests import closed_kinds, rows_at_once
-from vev_assets.pipeline.predictions.table import CELL_SCHEMA, PREDICTIONS, Conditions, Predictions, summarise
+from vev_assets.pipeline.predictions.table import (
+    CELL_SCHEMA,
+    PREDICTIONS,
+    Conditions,
+    Predictions,
+    row_for_row,
+    summarise,
+)
 from vev_assets.prompts.cues import Cue
 from vev_assets.store.partitions import Partition
 
 _FAULTS_LISTED = 100
 
 
-def predictions(context: RunContext, predictor: Predictor, tasks: Sequence[Task]) -> dict[TaskKey, Predictions]:
-    """Return a partition for each task, row for row with its items."""
+def predictions(
+    context: RunContext, predictor: Predictor, tasks: Sequence[Task], look: int | None = None
+) -> dict[TaskKey, Predictions]:
+    """Return a partition for each task, row for row with its items. With a `look`, the rows after it stay empty."""
     cues, name = task_cues(context, predictor, tasks), predictor.name
     tasks = [as_asked(context, task, name) for task in tasks]
     predictor.confirm(lambda: (batch.values() for batch in request_batches(context, predictor, tasks, cues)))
@@ -39,8 +50,9 @@ def predictions(context: RunContext, predictor: Predictor, tasks: Sequence[Task]
     for task in tasks:
         table = items(context, task)
         used = {kind: cues[kind] for kind in closed_kinds(task, table.frame) if kind in cues}
+        reached = last_look(predictor, task, table.frame, cues, look)
         conditions = Conditions(
-            predictor.provenance, used, task.max_side, task.wording or PLAIN, task.prompting.settings
+            predictor.provenance, used, task.max_side, task.wording or PLAIN, task.prompting.settings, reached
         )
         inputs[task.key] = (
             table.version,
@@ -59,7 +71,8 @@ def predictions(context: RunContext, predictor: Predictor, tasks: Sequence[Task]
         built = [recorded_cell(context, name, task, conditions) for task, conditions in stale]
     for (task, _), partition in zip(stale, built, strict=True):
         partitions[task.key] = context.tables.put(PREDICTIONS, CellKey(task.key, name), inputs[task.key], partition)
-    record_evaluation(context, name, tasks, {kind.value: asdict(cue) for kind, cue in cues.items()})
+    looks = [(task, partitions[task.key].meta.look) for task in tasks]
+    record_evaluation(context, name, looks, {kind.value: asdict(cue) for kind, cue in cues.items()})
     return partitions
 
 
@@ -88,29 +101,39 @@ def request_batches(
             yield {request.key: request for request in predictor.backend.requests(task, rows, cues)}
 
 
-def _asked_items(context: RunContext, task: Task) -> pl.DataFrame:
-    return items(context, task).frame.remove("over_budget")
+def _asked_items(context: RunContext, task: Task, look: int | None = None) -> pl.DataFrame:
+    return up_to(items(context, task).frame, look).remove("over_budget")
 
 
 @once_per_run
 def _all_requests(
-    context: RunContext, task: Task, backend: type[Backend], cues: tuple[tuple[Kind, str], ...], _asking: Hashable
+    context: RunContext,
+    task: Task,
+    look: int | None,
+    backend: type[Backend],
+    cues: tuple[tuple[Kind, str], ...],
+    _asking: Hashable,
 ) -> list[Request]:
     """Return a task's requests. Most checkpoints have the same cues and prompts, and so the same requests."""
-    return backend.requests(task, _asked_items(context, task), {kind: Cue(text, "") for kind, text in cues})
+    return backend.requests(task, _asked_items(context, task, look), {kind: Cue(text, "") for kind, text in cues})
 
 
 def _ask(
     context: RunContext, predictor: Predictor, stale: Sequence[tuple[Task, Conditions]], cues: Mapping[Kind, Cue]
 ) -> list[Predictions]:
     """Send the tasks that fit in memory to the model together, since they may share images."""
-    tables = {task.key: _asked_items(context, task) for task, _ in stale}
+    tables = {task.key: _asked_items(context, task, conditions.look) for task, conditions in stale}
     cue_texts = tuple(sorted((kind, cue.text) for kind, cue in cues.items()))
     together = {
         task.key: _all_requests(
-            context, task, type(predictor.backend), cue_texts, (task.prompting, task.by_logits, task.max_new_tokens)
+            context,
+            task,
+            conditions.look,
+            type(predictor.backend),
+            cue_texts,
+            (task.prompting, task.by_logits, task.max_new_tokens),
         )
-        for task, _ in stale
+        for task, conditions in stale
         if rows_at_once(task, len(tables[task.key])) == len(tables[task.key])
     }
     outcomes, built = iter(predictor.answer([request for batch in together.values() for request in batch])), []
@@ -119,12 +142,12 @@ def _ask(
             cell = _tabulate(tables[task.key]["id"], requests, [next(outcomes) for _ in requests])
         else:
             cell = pl.concat(_ask_in_slices(predictor, task, tables[task.key], cues))
-        table = items(context, task).frame
+        table = up_to(whole := items(context, task).frame, conditions.look)
         if len(cell) < len(table):
-            cell = table.select("id").join(cell, "id", "left", maintain_order="left")
-            cell = cell.with_columns(unasked=table["over_budget"])
+            cell = row_for_row(table, cell).with_columns(unasked=table["over_budget"])
         failures = _list_failures(f"{predictor.name} on {task.label}", table, cell)
-        built.append(Partition(summarise(cell, conditions), cell, failures, is_provisional=bool(failures)))
+        summary = summarise(cell, conditions)
+        built.append(Partition(summary, row_for_row(whole, cell), failures, is_provisional=bool(failures)))
     return built
 
 

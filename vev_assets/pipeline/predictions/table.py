@@ -58,11 +58,12 @@ class Conditions:
     max_side: int | None
     prompt: str | None  # It is unknown for some recorded replies.
     prompting: dict[str, Any]  # the settings by which it differs from the standard
+    look: int | None  # the last sample that was asked, if a quick run stopped before the end
 
 
 @dataclass(frozen=True)
 class PredictionSummary(Conditions):
-    rows: int
+    rows: int  # up to `look`
     failed: int
     unasked: int
     truncated: int
@@ -88,6 +89,11 @@ class PredictionSummary(Conditions):
 
 PREDICTIONS = Table("predictions", PredictionSummary, ("pipeline/items", "pipeline/predictions"), "predictions")
 Predictions = Partition[PredictionSummary]
+
+
+def row_for_row(table: pl.DataFrame, some: pl.DataFrame) -> pl.DataFrame:
+    """Return a row of results for each of the table's items, which is empty where there are none."""
+    return some if len(some) == len(table) else table.select("id").join(some, "id", "left", maintain_order="left")
 
 
 def reply_columns(reply: Reply) -> dict[str, Any]:

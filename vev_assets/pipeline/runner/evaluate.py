@@ -1,7 +1,7 @@
 """The runner's second stage predicts and scores one checkpoint on the selected benchmarks, with one model load."""
 
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -38,9 +38,18 @@ from vev_assets.store.partitions import Partition
 
 
 def evaluate(
-    context: RunContext, name: str, selection: Selection = EVERYTHING, ahead: ChunkResult | None = None
+    context: RunContext,
+    name: str,
+    selection: Selection = EVERYTHING,
+    ahead: ChunkResult | None = None,
+    *,
+    look: int | None = None,
+    predictor_of: Callable[[str], AbstractContextManager[Predictor]] | None = None,
 ) -> Evaluation:
-    """Evaluate a checkpoint. Its failures are returned, so that the others go on. `ahead` counts as its work."""
+    """Evaluate a checkpoint. Its failures are returned, so that the others go on. `ahead` counts as its work.
+
+    A quick run asks only up to a `look`, and has its own predictors, which stay open for the next.
+    """
     release_predictor(context)
     evaluation, tasks = Evaluation(name), prepare(context, selection).tasks
     if not tasks:
@@ -49,7 +58,8 @@ def evaluate(
     at_stake = [(table, CellKey(task.key, name)) for table in tables for task in tasks]
     other_failures = list[Failure]()  # A judge's failures or the routers' are no reason to give the checkpoint up.
     with attempting(context, name), collect_failures(context, checkpoint_label(name), evaluation.failures, at_stake):
-        other_failures = _build_cells(context, evaluation, selection, ahead or ChunkResult(name))
+        opened = predictor_of(name) if predictor_of else closing(Predictor(context, name))
+        other_failures = _build_cells(context, evaluation, selection, ahead or ChunkResult(name), opened, look)
     note_attempt(context, name, evaluation.failures[0].message if evaluation.failures else None)
     evaluation.failures += dict.fromkeys(other_failures)
     evaluation.work, context.models.judge_work = evaluation.work + context.models.judge_work, Work()
@@ -57,16 +67,17 @@ def evaluate(
 
 
 def load_if_fresh(
-    context: RunContext, name: str, tasks: Sequence[Task], *, needs_variants: bool = True
+    context: RunContext, name: str, tasks: Sequence[Task], *, needs_variants: bool = True, may_be_stopped: bool = False
 ) -> Evaluation | None:
-    """Return the checkpoint's stored evaluation on these tasks, if nothing in it has changed or failed."""
+    """Return the checkpoint's stored evaluation on these tasks, if nothing in it has changed, failed or is lacking."""
     checkpoint, size = context.checkpoint(name), sample_size(context)
     with suppress(VevError, OSError):  # It is reported when the checkpoint is evaluated.
         stored = fresh_cells(context, name, tasks) if checkpoint.results_only or checkpoint.record else None
         if not (stored and standing(context, name).is_settled):
             return None
         is_owed = needs_variants and owed_variants(context, name, tasks, size)
-        if not (is_owed or any(cell.failure for cell in stored.cells)):
+        is_enough = may_be_stopped or checkpoint.results_only or Evaluation(name, stored.by_task).look is None
+        if is_enough and not (is_owed or any(cell.failure for cell in stored.cells)):
             asked = stored.cells if backend_for(context, name).capabilities.answers_requests else ()
             cached = sum(cell.predictions.rows - cell.predictions.failed - cell.predictions.unasked for cell in asked)
             note_attempt(context, name, None)
@@ -77,21 +88,26 @@ def load_if_fresh(
 
 
 def _build_cells(
-    context: RunContext, evaluation: Evaluation, selection: Selection, ahead: ChunkResult
+    context: RunContext,
+    evaluation: Evaluation,
+    selection: Selection,
+    ahead: ChunkResult,
+    opened: AbstractContextManager[Predictor],
+    look: int | None,
 ) -> list[Failure]:
     """Fill in the evaluation, and return the failures that are not the model's. The model is freed before judging."""
     name, prepared = evaluation.checkpoint, prepare(context, selection).tasks
-    with closing(Predictor(context, name)) as predictor:
+    with opened as predictor:
         tasks, skip_reason = predictor.backend.runnable(prepared), predictor.backend.skip_reason
         evaluation.skipped = {task.name: why for task in context.plan.tasks if (why := skip_reason(task))}
         try:
-            predicted = predictions(context, predictor, tasks) if selection.includes("predictions") else {}
+            predicted = predictions(context, predictor, tasks, look) if selection.includes("predictions") else {}
             to_route = tasks if selection.includes("router_statistics") else ()
             routed = {task.key: router_statistics(context, predictor, task) for task in to_route}
             variants = ask_variants(context, predictor, tasks, selection)
         finally:
             cached = max(0, predictor.work.requests_cached - ahead.work.requests_run)
-            evaluation.work = replace(predictor.work + ahead.work, requests_cached=cached)
+            evaluation.work, predictor.work = replace(predictor.work + ahead.work, requests_cached=cached), Work()
     computed, others = pl.Series(list(predictor.computed | ahead.keys), dtype=pl.String).implode(), list[Failure]()
     for task in tasks:
         answers, routing = predicted.get(task.key), routed.get(task.key)

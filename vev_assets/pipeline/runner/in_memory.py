@@ -60,7 +60,11 @@ def start_in_memory(home: Home, log: Log, spec: ModelSpec, place: Place) -> tupl
         checkpoint = context.checkpoint(other)
         if other == name or checkpoint.results_only:
             return False
-        return not (checkpoint.record and load_if_fresh(context, other, prepared.tasks, needs_variants=False))
+        is_quick = context.plan.is_quick(other)
+        return not (
+            checkpoint.record
+            and load_if_fresh(context, other, prepared.tasks, needs_variants=False, may_be_stopped=is_quick)
+        )
 
     if needs_its_model(context, baseline := context.plan.baseline):
         run = context.settings.run.model_copy(update={"baseline": start_of(context, name) or name})

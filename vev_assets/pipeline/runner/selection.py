@@ -27,6 +27,8 @@ class Selection:
     checkpoints: tuple[str, ...] | None = None
     corpora: tuple[str, ...] | None = None
     sample: int | None = None  # The variants are run on this many items, whatever [diagnose] says.
+    quick: bool = False  # The two checkpoints are evaluated only until the verdict on them is known.
+    margin: float | None = None  # in place of that of the settings
 
     def includes(self, asset: str) -> bool:
         return asset in self.assets or any(Selection(UPSTREAMS[name]).includes(asset) for name in self.assets)

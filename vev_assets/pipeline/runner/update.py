@@ -9,6 +9,7 @@ from vev_assets.config.home import Home
 from vev_assets.core.errors import VevError
 from vev_assets.core.files import write_atomically
 from vev_assets.core.progress import Log
+from vev_assets.pipeline.analysis.verdicts import Pair
 from vev_assets.pipeline.context import RunContext, start_run
 from vev_assets.pipeline.outputs.database import publish
 from vev_assets.pipeline.outputs.step import RunResult, write_report
@@ -19,6 +20,7 @@ from vev_assets.pipeline.results import Evaluation, Prepared, Results
 from vev_assets.pipeline.runner.chunks import release_predictor
 from vev_assets.pipeline.runner.evaluate import evaluate, load_if_fresh
 from vev_assets.pipeline.runner.prepare import prepare
+from vev_assets.pipeline.runner.quick import evaluate_quickly, is_open, quick_checkpoints
 from vev_assets.pipeline.runner.selection import EVERYTHING, UPSTREAMS, Selection
 from vev_assets.pipeline.tables import Mode
 from vev_assets.sources.stores.urls import store_url
@@ -32,9 +34,11 @@ def update(context: RunContext, selection: Selection = EVERYTHING) -> RunResult:
     prepared = start(context, selection)
     evaluations = {}
     if any(map(selection.includes, ("predictions", "router_statistics", "variants"))):
-        for name in running_order(context, selection.checkpoints):
+        quick = quick_checkpoints(context, selection)
+        for name in (name for name in running_order(context, selection.checkpoints) if name not in quick):
             fresh = load_if_fresh(context, name, prepared.tasks) if selection.has_whole_checkpoints else None
             evaluations[name] = fresh or evaluate(context, name, selection)
+        evaluations |= evaluate_quickly(context, selection, evaluations)
     if selection.includes("report"):
         return write_outputs(context, list(evaluations.values()))
     trim_cache(context)
@@ -60,7 +64,9 @@ def write_outputs(context: RunContext, evaluated: Sequence[Evaluation]) -> RunRe
         if earlier and (earlier.cells or not checkpoint.results_only):
             evaluations[name] = earlier
         else:  # One that was deleted during the run still has what earlier runs stored.
-            stored = load_if_fresh(context, name, prepared.tasks, needs_variants=False) or evaluate(context, name)
+            is_quick = context.plan.is_quick(name)
+            fresh = load_if_fresh(context, name, prepared.tasks, needs_variants=False, may_be_stopped=is_quick)
+            stored = fresh or evaluate(context, name, look=0 if is_quick else None)
             evaluations[name] = replace(stored, work=earlier.work) if earlier else stored
     results = Results(context.plan, context.tables, prepared, evaluations)
     result = write_report(context, results, list((given | evaluations).values()))
@@ -77,16 +83,21 @@ def write_outputs(context: RunContext, evaluated: Sequence[Evaluation]) -> RunRe
     return result
 
 
-def load_or_evaluate(home: Home, log: Log, names: Sequence[str], launch: Launcher) -> Results:
+def load_or_evaluate(
+    home: Home, log: Log, names: Sequence[str], launch: Launcher, *, quick: bool = False, margin: float | None = None
+) -> Results:
     """Return these checkpoints' results. If they are up to date, that takes no run, and waits for no other."""
-    selection = Selection(UPSTREAMS["report"], checkpoints=tuple(names))
+    selection = Selection(UPSTREAMS["report"], checkpoints=tuple(names), quick=quick, margin=margin)
     with suppress(VevError):
         context = start_run(home, mode=Mode.READ_ONLY)
         if not (prepared := start(context, selection)).failures:
             context = replace(context, mode=Mode.BUILD, log=log)  # A server may be checked, and a verdict stored.
-            fresh = {name: stored for name in names if (stored := load_if_fresh(context, name, prepared.tasks))}
-            if fresh.keys() == set(names):
-                return Results(context.plan, context.tables, prepared, fresh)
+            stored = {name: load_if_fresh(context, name, prepared.tasks, may_be_stopped=quick) for name in names}
+            results = Results(
+                context.plan, context.tables, prepared, {name: side for name, side in stored.items() if side}
+            )
+            if all(stored.values()) and not (quick and is_open(results, Pair(names[0], names[1], margin=margin))):
+                return results
     return launch(selection)
 
 

@@ -15,12 +15,12 @@ from vev_assets.core.items import UNSCORED, Score, Status
 from vev_assets.pipeline.context import RunContext
 from vev_assets.pipeline.items.sampling import source_ids
 from vev_assets.pipeline.items.step import items
-from vev_assets.pipeline.items.table import describe_text_only, items_of
+from vev_assets.pipeline.items.table import describe_text_only, items_of, up_to
 from vev_assets.pipeline.plan import CellKey, Task
 from vev_assets.pipeline.predictions.backends import backend_class
 from vev_assets.pipeline.predictions.prompting import as_asked
 from vev_assets.pipeline.predictions.requests import closed_kinds, rows_at_once
-from vev_assets.pipeline.predictions.table import HAS_REPLY, Predictions, Provenance, replies_of
+from vev_assets.pipeline.predictions.table import HAS_REPLY, Predictions, Provenance, replies_of, row_for_row
 from vev_assets.pipeline.scores.answers import Key, summarise_answers, with_debiased
 from vev_assets.pipeline.scores.formats import summarise_formats
 from vev_assets.pipeline.scores.table import CALIBRATION_SCHEMA, SCORES, ScoreSummary, as_labels, tabulate_scores
@@ -36,14 +36,16 @@ def scores(context: RunContext, task: Task, checkpoint: str, predicted: Predicti
     options = parse_options(task, context.checkpoint(checkpoint).settings, predicted.meta.provenance)
 
     def build() -> Partition[ScoreSummary]:
-        table, written = items(context, task).frame, predicted.frame.select(HAS_REPLY).to_series()
+        table = up_to(whole := items(context, task).frame, predicted.meta.look)
+        answers = row_for_row(table, predicted.frame)
+        written = answers.select(HAS_REPLY).to_series()
         named = table.with_columns(id=source_ids(table))  # A scorer may look an item up by its id.
-        asked, replies = items_of(named.filter(written), task.benchmark), replies_of(predicted.frame.filter(written))
+        asked, replies = items_of(named.filter(written), task.benchmark), replies_of(answers.filter(written))
         pairs = list(zip(asked, replies, strict=True))
         text = score_text(context, task, pairs, options, predicted.meta.recorded_judge)
-        frame = _add_logit_scores(task, table, partial(_read_slices, context, task, predicted), text)
+        slices = partial(_read_slices, context, task, answers, predicted.meta.provenance)
         key = Key.of(table, task.benchmark.classes)
-        frame = with_debiased(key, table, frame, predicted.frame["logits"])
+        frame = with_debiased(key, table, _add_logit_scores(task, table, slices, text), answers["logits"])
         statuses = Counter(frame["status"])
         summary = ScoreSummary(
             **vars(summarise_formats(pairs, text.scores)),
@@ -62,6 +64,7 @@ def scores(context: RunContext, task: Task, checkpoint: str, predicted: Predicti
         )
         subject = f"the {'judge' if task.judge else 'scorer'} of {checkpoint} on {task.label}"
         failures = [Failure(subject, fault) for fault in text.faults]
+        frame = row_for_row(whole, frame).with_columns(pl.col("status").fill_null(Status.DEFERRED.value))
         return Partition(summary, frame, failures, is_provisional=bool(failures))
 
     inputs = [predicted.version, scoring_version(context, task, options)]
@@ -75,12 +78,12 @@ def _budget_advice(task: Task, table: pl.DataFrame, provenance: Provenance) -> s
     return f'set answer_by = "generation", and {advice}' if closed_kinds(task, table) else advice
 
 
-def _read_slices(context: RunContext, task: Task, predicted: Predictions) -> Iterator[pl.DataFrame]:
-    cell, size = predicted.frame, rows_at_once(task, len(predicted.frame))
+def _read_slices(context: RunContext, task: Task, cell: pl.DataFrame, provenance: Provenance) -> Iterator[pl.DataFrame]:
+    size = rows_at_once(task, len(cell))
     if size == len(cell):
         yield cell
         return
-    cache = PredictionCache(context.home.predictions, predicted.meta.provenance.fingerprint)
+    cache = PredictionCache(context.home.predictions, provenance.fingerprint)
     for rows in cell.iter_slices(size):
         stored = cache.rows(rows["request_key"].to_list()).select("request_key", "logits")
         yield rows.drop("logits").join(stored, "request_key", "left", maintain_order="left")

@@ -101,6 +101,7 @@ def with_scores(rows: Rows, scored: pl.DataFrame) -> Rows:
         derived[UNREAD] = pl.col("form").is_in([form.value for form in Form if form.is_unread])
         if f"{MEASURE}{READ}value" in scored.columns:
             derived[f"{READ}value"] = pl.when(is_written).then(pl.col(f"{MEASURE}{READ}value")).otherwise("value")
+    derived[Status.DEFERRED] = pl.col("status") == Status.DEFERRED
     measures |= {column.name: column.to_numpy() for column in scored.select(**derived).cast(pl.Float64)}
     return Rows(scored["value"].to_numpy(), scored["confidence"].to_numpy(), rows.cluster, rows.tags, measures)
 

@@ -225,7 +225,9 @@ def _over_seeds(values: Sequence[float], unit: str, cells: Sequence[GridCell]) -
     notes = list(dict.fromkeys(note for cell in cells for note in cell.notes))
     spread = stdev(values) if values[1:] else None
     results, starred = [cell.result for cell in cells if cell.result], any(cell.starred for cell in cells)
-    is_partial = any(result.items - result.unscored < LEAST_COVERAGE * result.items for result in results)
+    is_partial = any(
+        result.is_stopped or result.items - result.unscored < LEAST_COVERAGE * result.items for result in results
+    )
     return Figure(fmean(values), unit, spread, starred=starred, notes=notes, is_partial=is_partial)
 
 

@@ -10,7 +10,12 @@ from vev_assets.report.schema import Report, Standing
 from vev_assets.report.sections import summary
 
 EXPECTED = "the best, less its luck"
-_AGAINST_THE_BEST = {"best": "best", "tied": "tied with the best", "worse": "below the best"}
+_AGAINST_THE_BEST = {
+    "best": "best",
+    "tied": "tied with the best",
+    "worse": "below the best",
+    "beaten": "below the best, and stopped early",
+}
 
 
 @dataclass(frozen=True)
@@ -19,10 +24,11 @@ class Entry:
     roles: Sequence[str]  # baseline and newest
     overall: Standing | None  # None for a checkpoint that is not ranked
     by_task: Mapping[str, Standing]
+    is_beaten: bool
 
     @property
     def verdict(self) -> str | None:
-        return self.overall.verdict if self.overall else None
+        return self.overall.verdict if self.overall else "beaten" if self.is_beaten else None
 
     @property
     def is_always_shown(self) -> bool:
@@ -49,7 +55,13 @@ def leaderboard(report: Report, most: int) -> Leaderboard | None:
         highest.setdefault(row.label, row)
     roles = {"baseline": report.baseline, "newest": next((pair.checkpoint for pair in report.on_the_newest), None)}
     entries = [
-        Entry(name, [role for role in roles if roles[role] == name], overall.get(name), by_checkpoint.get(name, {}))
+        Entry(
+            name,
+            [role for role in roles if roles[role] == name],
+            overall.get(name),
+            by_checkpoint.get(name, {}),
+            name in ranking.beaten,
+        )
         for name in dict.fromkeys([*overall, *report.newest])
     ]
     shown = [entry for place, entry in enumerate(entries) if place < most or entry.is_always_shown]
@@ -91,6 +103,7 @@ def _caption(report: Report) -> str:
     counts = {"in the training data of one of them": ranking.flagged, "not scored for all": ranking.unscored}
     if left_out := [f"{counted(count, 'item')} {why}" for why, count in counts.items() if count]:
         sentences.append(f"That leaves out {' and '.join(left_out)}.")
+    sentences += summary.about_early_stops(ranking)
     if ranking.tied:
         sentences.append("Tied means that the tests cannot tell it from the best, allowing for the number compared.")
     return " ".join(sentences)

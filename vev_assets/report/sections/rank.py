@@ -6,7 +6,7 @@ from vev_assets.core.names import counted, list_names
 from vev_assets.report.blocks import Block, Heading, Table, titled_list
 from vev_assets.report.formatting import number, with_interval
 from vev_assets.report.schema import Ranking, Signal, Slope, Standings, Trend
-from vev_assets.report.sections import recipes, verdicts
+from vev_assets.report.sections import recipes, summary, verdicts
 
 _TREND_LEGEND = (
     "Change is that of a line fitted through the run, from its first checkpoint to its last, in percentage points. "
@@ -44,8 +44,9 @@ def best_sentences(ranking: Ranking) -> Iterator[str]:
     if not ranking.best or ranking.expected is None:
         yield f"There is no best checkpoint, since {ranking.reason}."
         return
-    best, among = ranking.overall[0], counted(len(ranking.overall), "checkpoint")
+    best, among = ranking.overall[0], counted(len(ranking.overall) + len(ranking.beaten), "checkpoint")
     yield f"{ranking.best} is the best of {among}, with a mean of {number(best.value, 'rate')}."
+    yield from summary.about_early_stops(ranking)
     if ranking.tied:
         yield f"{list_names(ranking.tied)} cannot be told from it."
     elif not ranking.unranked:

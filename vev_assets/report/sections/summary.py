@@ -27,7 +27,7 @@ def headline(report: Report) -> str:
     if not has_best(report):
         return verdicts.sentence(report)
     ranking = report.standings.ranking
-    judged = sum(row.verdict is not None for row in ranking.overall)
+    judged = sum(row.verdict is not None for row in ranking.overall) + len(ranking.beaten)
     among = f"the {judged:,} checkpoints that can be compared" if ranking.unranked else f"{judged:,} checkpoints"
     if not is_clear(ranking):
         return f"None of {among if ranking.unranked else f'the {among}'} is clearly the best."
@@ -43,7 +43,7 @@ def has_best(report: Report) -> bool:
 
 def is_clear(ranking: Ranking) -> bool:
     """Return whether any checkpoint is clearly below the best."""
-    return any(row.verdict == "worse" for row in ranking.overall)
+    return bool(ranking.beaten) or any(row.verdict == "worse" for row in ranking.overall)
 
 
 def about_the_best(report: Report) -> Iterator[str]:
@@ -59,6 +59,7 @@ def about_the_best(report: Report) -> Iterator[str]:
         f"{subject} has the highest {score_name(ranking)}, {means[ranking.best or '']}"
         + (f", against {baseline} for the baseline, {report.baseline}." if baseline else ".")
     )
+    yield from about_early_stops(ranking)
     if ranking.tied:
         yield f"The tests cannot tell it from {list_names(ranking.tied)}."
     if ranking.expected is not None:
@@ -66,6 +67,13 @@ def about_the_best(report: Report) -> Iterator[str]:
         yield f"Allowing for the luck of picking the highest, expect {number(ranking.expected, 'rate')}{interval}."
     if ranking.unranked:
         yield f"{list_names(list(ranking.unranked))} could not be compared with it."
+
+
+def about_early_stops(ranking: Ranking) -> Iterator[str]:
+    if ranking.sample:
+        yield f"The ranking is {ranking.sample}: `vev rank` asks the rest."
+    if beaten := ranking.beaten:
+        yield f"{list_names(beaten)} stopped early, and {'were' if beaten[1:] else 'was'} clearly behind by then."
 
 
 def score_name(ranking: Ranking) -> str:
@@ -102,6 +110,8 @@ def _run_sentences(trend: Trend) -> Iterator[str]:
             yield f"It went from {first}, its highest, to {last}."
         else:
             yield f"It went from {first} up to {peak} at {where}, and is now at {last}."
+        if trend.sample:
+            yield f"That is {trend.sample}."
         if trend.later:
             yield f"That is only up to {trend.checkpoints[-1]}: {list_names(trend.later)} could not be compared."
     for word in ("falling", "rising") if by_task[1:] else ():
@@ -130,9 +140,11 @@ def about_the_newest(report: Report) -> str:
 def place_of_the_newest(report: Report) -> Iterator[str]:
     ranking, name = report.standings.ranking, report.on_the_newest[0].checkpoint
     if has_best(report) and (row := next((row for row in ranking.overall if row.checkpoint == name), None)):
-        place = f"It is number {row.rank:,} of {len(ranking.overall):,}"
+        place = f"It is number {row.rank:,} of {len(ranking.overall) + len(ranking.beaten):,}"
         clauses = {"tied": ", and cannot be told from the best", "worse": ", and is clearly below the best"}
         yield f"{place}{clauses.get(row.verdict or '', '')}."
+    elif name in ranking.beaten:
+        yield "It is clearly below the best."
 
 
 def warnings(report: Report) -> list[str]:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vev_assets.core.names import task_label
+from vev_assets.core.names import n_of, task_label
 from vev_assets.report import readings
 from vev_assets.report.schema import Comparison, Report
 from vev_assets.report.sections import summary
@@ -61,7 +61,8 @@ def _ranked(report: Report, places: Mapping[str, int]) -> list[dict[str, Any]]:
     if not curves:
         return []
     (mean, *by_task), name = curves.values(), summary.score_name(ranking)
-    return [mean | {"title": name[0].upper() + name[1:], "detail": "in percent"}, *(by_task if by_task[1:] else [])]
+    detail = ", ".join(filter(None, ["in percent", ranking.sample]))
+    return [mean | {"title": name[0].upper() + name[1:], "detail": detail}, *(by_task if by_task[1:] else [])]
 
 
 def _panels(report: Report, places: Mapping[str, int]) -> list[dict[str, Any]]:
@@ -73,7 +74,8 @@ def _panels(report: Report, places: Mapping[str, int]) -> list[dict[str, Any]]:
         if readings.is_of_one_reading(row.metric) and (row.benchmark, row.metric) not in differs:
             continue
         subsets = panels.setdefault((row.benchmark, row.suite), {}).setdefault(row.metric, {})
-        point = [places[row.checkpoint], *_scaled(row.unit, row.value, row.low, row.high)]
+        sample = [n_of(row.items, row.total)] if row.is_stopped else []
+        point = [places[row.checkpoint], *_scaled(row.unit, row.value, row.low, row.high), *sample]
         subsets.setdefault(row.subset, []).append(point)
     headlines = {(row["benchmark"], row["suite"]): row["headline"] for row in report.benchmarks}
 

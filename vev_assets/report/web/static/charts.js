@@ -42,13 +42,14 @@ function fill(place, charts) {
   }
 }
 
-// A row is [checkpoint's place, value, low, high]. A checkpoint that is in no run is a level line.
+// A row is [checkpoint's place, value, low, high], and then "n of N" if it stopped early.
+// A checkpoint that is in no run is a level line.
 function overTraining(rows, isMain) {
   const { checkpoints, runs, byStep } = data.training;
-  const points = rows.map(([place, y, low, high]) => {
+  const points = rows.map(([place, y, low, high, sample]) => {
     const { name, run, x, isBest } = checkpoints[place];
-    const text = `${name}: ${y}${low === null ? "" : ` (${low} to ${high})`}`;
-    return run === null ? { name, run, y, text } : { run, x, y, low, high, text, ring: isMain && isBest && "best" };
+    const text = `${name}: ${y}${low === null ? "" : ` (${low} to ${high})`}${sample ? `, on ${sample} items` : ""}`;
+    return run === null ? { name, run, y, text } : { run, x, y, low, high, text, isHollow: Boolean(sample), ring: isMain && isBest && "best" };
   });
   const lines = runs.flatMap((name, run) => {
     const ofRun = points.filter((point) => point.run === run).sort((a, b) => a.x - b.x);
@@ -67,8 +68,9 @@ function metrics() {
   const subset = document.querySelector("[name=subset]:checked")?.value ?? "all";
   return data.training.panels.flatMap(({ label, headline, metrics }) => {
     const metric = control("metric").value || headline;
-    const detail = subset === "all" ? metric : `${metric}, ${subset}`;
-    return overTraining(metrics[metric]?.[subset] ?? [], false).map((chart) => ({ ...chart, title: label, detail }));
+    const rows = metrics[metric]?.[subset] ?? [];
+    const detail = [metric, subset !== "all" && subset, rows.some((row) => row[4]) && "hollow if stopped early"].filter(Boolean).join(", ");
+    return overTraining(rows, false).map((chart) => ({ ...chart, title: label, detail }));
   });
 }
 

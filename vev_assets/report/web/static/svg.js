@@ -58,7 +58,7 @@ function readOut(svg, spots) {
   svg.onpointerleave = (event) => (tip.hidden = event.pointerType === "mouse");
 }
 
-// A line is { name, tone, points, shape }, and a point is { x, y, low, high, text, ring }. The shape may be "level",
+// A line is { name, tone, points, shape }, and a point is { x, y, low, high, text, ring, isHollow }. The shape may be "level",
 // for a dashed line across the chart at its one point's height, "guide" for a dashed one with no dots, or "bars".
 function drawLines(svg, { lines, across, up = {} }) {
   const points = lines.flatMap((line) => line.points);
@@ -81,7 +81,7 @@ function drawLines(svg, { lines, across, up = {} }) {
     }
     for (const point of line.points.filter((point) => point.text)) {
       const spot = { x: x(point.x ?? (across.range[0] + across.range[1]) / 2), y: y(point.y), text: point.text };
-      if (!line.shape) svgNode(svgNode(group, "circle", { cx: spot.x, cy: spot.y, r: (x(across.range[1]) - MARGIN.left) / run.length < 20 ? 1.5 : 3 }), "desc", {}, point.text);
+      if (!line.shape) svgNode(svgNode(group, "circle", { class: point.isHollow ? "hollow" : "dot", cx: spot.x, cy: spot.y, r: (x(across.range[1]) - MARGIN.left) / run.length < 20 ? 1.5 : 3 }), "desc", {}, point.text);
       if (point.ring) {
         svgNode(group, "circle", { class: "ring", cx: spot.x, cy: spot.y, r: 7 });
         svgNode(group, "text", { x: spot.x, y: spot.y < 28 ? spot.y + 21 : spot.y - 12, "text-anchor": "middle" }, point.ring);
