@@ -33,7 +33,7 @@ class Replay:
     def quick(self, sign=1, margin=0):
         """A `sign` of -1 judges the first against the second."""
         for size in self.sizes[:-1]:
-            replayed, stop = self._look(size, sign, strictness(len(self.sizes) - 1), margin)
+            replayed, stop = self._look(size, sign, strictness(len(self.sizes) - 1, size / self.sizes[-1]), margin)
             if stop:
                 return replayed
         return self.full(sign)
@@ -43,7 +43,7 @@ class Replay:
         mean = average_evidence(parts)
         (overall,), words = decide([mean], 1, stricter), [one.verdict for one in decide(parts, 1, stricter)]
         is_within = max(-overall.low, overall.high) < margin
-        stop = reason_to_stop(overall.verdict, mean, list(zip(words, parts, strict=True)), is_within_margin=is_within)
+        stop = reason_to_stop(overall.verdict, mean, list(zip(words, parts, strict=True)), margin, is_within=is_within)
         return Replayed(overall, "worse" in (overall.verdict, *words), size / self.sizes[-1]), stop
 
     def _evidence(self, benchmark, size):

@@ -18,11 +18,9 @@ from vev_assets.stats.verdict import Evidence, Word
 
 def strictness(results: Results, pairs: Sequence[Paired]) -> float:
     """Return what the tests' level is divided by, to allow for all the looks that a quick run may take."""
-    if not any(pair.deferred for pair in pairs):
-        return 1
-    return sequential.strictness(
-        max(results.items(pair.task).frame[LOOK].n_unique() - 1 for pair in pairs if pair.deferred)
-    )
+    stopped = [(results.items(pair.task).frame, pair.deferred) for pair in pairs if pair.deferred]
+    levels = (sequential.strictness(table[LOOK].n_unique() - 1, 1 - left / len(table)) for table, left in stopped)
+    return max(levels, default=1)
 
 
 def concluded(
@@ -44,7 +42,7 @@ def concluded(
         if mean and overall.verdict and not _may_be_overturned(results, sides, verdicts):
             judged = zip(pairs, by_task, strict=True)
             words = [(cast(Word, verdict.verdict), pair.headline) for pair, verdict in judged if pair.headline]
-            stop = reason_to_stop(cast(Word, overall.verdict), mean, words, is_within_margin=is_within)
+            stop = reason_to_stop(cast(Word, overall.verdict), mean, words, (margin or 0) / 100, is_within=is_within)
         notes.insert(
             0,
             stopped_note(items, total)

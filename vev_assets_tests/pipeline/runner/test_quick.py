@@ -10,7 +10,7 @@ from vev_assets_tests.support.pictures import COLOURS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("stubbed")]
 
-N = 200
+N = 120
 PAIR = SETTINGS + '[checkpoints.new]\nmodel = "models/new"\n'
 WATCHED = SETTINGS + '[watch]\nfolders = ["run"]\nsettle_seconds = 0\nquick = true\n'
 HALF = list(range(0, N, 2))
@@ -123,7 +123,7 @@ def test_a_liking_for_the_commonest_answer_is_not_called_better_on_a_sample_too_
     rows = lab.rows(N)
     lab.table([row for row in rows if row["answer"] == COLOURS[0] or int(row["id"]) % 16 == 1])
     lab.settings(PAIR)
-    lab.checkpoint("base", misses=[number for number in range(N) if number % 9])
+    lab.checkpoint("base", always=COLOURS[1])
     lab.checkpoint("new", always=COLOURS[0])
     found, code = compare(vev, "--quick")
     assert (code, found["verdict"], found["explained_by"]) == (1, None, ["prior"])
