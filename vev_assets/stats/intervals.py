@@ -29,7 +29,7 @@ def swap_interval(swapped: Floats, balance: Floats, level: float) -> tuple[float
     roots = (observed - swapped) / (1 - balance), (observed + swapped) / (1 + balance)
     lows, highs = np.where(is_whole, -np.inf, np.minimum(*roots)), np.where(is_whole, np.inf, np.maximum(*roots))
     rejected = int(level * len(swapped) + 1e-9)
-    return float(np.sort(lows)[rejected]), float(np.sort(highs)[-1 - rejected])
+    return float(np.partition(lows, rejected)[rejected]), float(np.partition(highs, -1 - rejected)[-1 - rejected])
 
 
 def unseen_share(clusters: int) -> float:

@@ -81,14 +81,14 @@ def right_and_wrong(item):
     return (item.answer, None), (wrong, None)
 
 
-def values(lab, name, items, style, *, right):
+def values(context, name, items, style, *, right):
     replies = []
     for item in items:
         (answer, text), (other, _) = right_and_wrong(item)[:: 1 if right else -1]
         replies.append(Reply(answer if text is None and "{text}" in style else style.format(answer, other, text=text)))
     task = make_task(Settings(), built_in()[name], None, Member(name))
     reading = parse_options(task, ModelSettings(), Provenance("", "recorded", ""))
-    scores = score_text(lab.context(), task, zip(items, replies, strict=True), reading, None).scores
+    scores = score_text(context, task, zip(items, replies, strict=True), reading, None).scores
     return {
         item.id: (round(score.value, 6), reply.text) for item, score, reply in zip(items, scores, replies, strict=True)
     }
@@ -96,15 +96,16 @@ def values(lab, name, items, style, *, right):
 
 def misses(lab, name, items, styles):
     """The replies of a model that is always right that score under the ceiling, and a wrong one's that score."""
-    bare = values(lab, name, items, "{0}", right=True)
+    context = lab.context()
+    bare = values(context, name, items, "{0}", right=True)
     ceiling = {item.id: bare[item.id][0] if len(item.answers) == 10 or item.faulty_key else 1 for item in items}
     for style in styles:
         yield from (
             reply
-            for id_, (value, reply) in values(lab, name, items, style, right=True).items()
+            for id_, (value, reply) in values(context, name, items, style, right=True).items()
             if value != ceiling[id_]
         )
-        yield from (reply for value, reply in values(lab, name, items, style, right=False).values() if value)
+        yield from (reply for value, reply in values(context, name, items, style, right=False).values() if value)
 
 
 @pytest.mark.slow

@@ -100,6 +100,13 @@ def test_a_metric_of_groups_agrees_with_swapping_by_hand(metric):
     assert p_value(found.swapped) == p_value(np.array([gain(swap) for swap in range(256)]))
 
 
+def test_the_short_way_for_a_plain_mean_gives_the_same_swaps():
+    first, second = np.random.default_rng(0).integers(3, size=(2, 90)) / 3
+    unknown = Metric("mean", lambda rows, weights: accuracy(rows, weights))
+    short, long = (evidence(first, second, metric, per_cluster=4).swapped for metric in (ACCURACY, unknown))
+    assert short == pytest.approx(long, abs=1e-12)
+
+
 def test_points_cannot_enter_the_mean():
     with pytest.raises(ValueError, match="only rates"):
         average_evidence([changed(2, 0, metric=MME.metrics[0], per_cluster=2)])
