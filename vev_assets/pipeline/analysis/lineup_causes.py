@@ -24,7 +24,8 @@ def check_ranking(results: Results, ranking: Ranking) -> Ranking:
     if not reason:
         return replace(ranking, doubts=doubts)
     standings = [replace(row, verdict=None, reason=None) for row in ranking.standings]
-    return Ranking(None, reason, flagged=ranking.flagged, unscored=ranking.unscored, standings=standings, doubts=doubts)
+    unnamed = replace(ranking, best=None, reason=reason, tied=[], expected=None, low=None, high=None)
+    return replace(unnamed, standings=standings, doubts=doubts)
 
 
 def check_trend(results: Results, trend: Trend) -> Trend:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from vev_assets.core.names import task_label
 from vev_assets.report.export.protocol import protocol
 from vev_assets.report.formatting import ASTERISK
 from vev_assets.report.readings import caption_if_written
@@ -74,7 +75,13 @@ class ReportExcerpt:
             for row in rows
             for text in row["warnings"]
         )
-        return list(dict.fromkeys(texts))
+        causes = (
+            f"{row['checkpoint']} has no verdict against {row['against']} on "
+            f"{task_label(row['benchmark'], row['suite'])}, since {row['reason']}."
+            for row in rows
+            if row["reason"] and row.get("explained_by")
+        )
+        return list(dict.fromkeys([*causes, *texts]))
 
     def grids(self, checkpoints: Sequence[str]) -> Iterator[Grid]:
         return grids(self.report, checkpoints, self.subset, self.stale)

@@ -10,11 +10,11 @@ from vev_assets.report.sections.verdicts import against
 
 _TITLES = {Cause.FORMAT: "format", Cause.PRIOR: "answer prior", Cause.BLIND: "blind", Cause.FLAGGED: "flagged items"}
 _LEGEND = (
-    "Each column is what is left of the difference under one control, in percentage points. The controls overlap, so "
-    "they do not add up. Format keeps the items that both answered readably. Answer prior removes each side's liking "
-    "for certain letters, or for yes or no. Blind subtracts the difference without the image. Flagged items leaves out "
-    'those in the training data, as the verdict does. "Of" gives the difference that a control starts from, where it '
-    "has other items, or goes by plain accuracy."
+    "The four controls each give what is left of the difference, in percentage points. They overlap, so they do not "
+    "add up. Format keeps the items that both answered readably. Answer prior removes each side's liking for certain "
+    "letters, or for yes or no. Blind subtracts the difference without the image. Flagged items leaves out those in "
+    'the training data, as the verdict does. "Of" gives the difference that a control starts from, where it has other '
+    "items or goes by plain accuracy. Probability is the change in the probability of the right answer."
 )
 
 
@@ -41,11 +41,11 @@ def _details(comparison: Comparison) -> Iterator[Block]:
         starts = (row.difference for row in controls if row.difference is not None)
         whole = next(starts, None) if verdict.difference is None or verdict.unit != "rate" else verdict.difference
         start = "" if whole is None else number(whole, "rate", signed=True)
-        rows.append([verdict.label, start, *(_cell(row, start) for row in controls)])
-    yield Table(["benchmark", "difference", *_TITLES.values()], rows)
-    yield Bullets(
-        [*_causes([row for _, controls in lines for row in controls]), *_probabilities([v for v, _ in lines])]
-    )
+        rows.append([verdict.label, start, *(_cell(row, start) for row in controls), _probability(verdict)])
+    yield Table(["benchmark", "difference", *_TITLES.values(), "probability"], rows)
+    shown = [row for _, controls in lines for row in controls]
+    yield Bullets(list(_causes(shown)))
+    yield from filter(None, [" ".join(_unchecked(shown))])
 
 
 def _cell(row: Control, whole: str) -> str:
@@ -56,30 +56,27 @@ def _cell(row: Control, whole: str) -> str:
 
 
 def _causes(rows: Sequence[Control]) -> Iterator[str]:
-    """Yield the causes that are found, and why any control was not checked."""
-    found, unchecked = dict[str, list[str]](), dict[tuple[str, str], list[str]]()
-    for row in rows:
-        if row.explains:
-            what = (
-                f"{'most of ' if row.explains == 'most' else ''}the {'gain' if (row.difference or 0) > 0 else 'loss'}"
-            )
-            found.setdefault(f"{CAUSE_NAMES[Cause(row.control)].capitalize()} explains {what}", []).append(row.label)
-        if row.reason and row.left is None:
-            unchecked.setdefault((row.control, row.reason), []).append(row.label)
-    for finding, labels in found.items():
-        yield f"{finding}: {', '.join(labels)}."
+    found = dict[str, list[str]]()
+    for row in (row for row in rows if row.explains):
+        what = f"{'most of ' if row.explains == 'most' else ''}the {'gain' if (row.difference or 0) > 0 else 'loss'}"
+        found.setdefault(f"{CAUSE_NAMES[Cause(row.control)].capitalize()} explains {what}", []).append(row.label)
+    yield from (f"{finding}: {', '.join(labels)}." for finding, labels in found.items())
     if not found:
         yield "No control that was checked is shown to explain a difference."
-    for (control, why), labels in unchecked.items():
+
+
+def _unchecked(rows: Sequence[Control]) -> Iterator[str]:
+    by_reason = dict[tuple[str, str | None], list[str]]()
+    for row in (row for row in rows if row.left is None):
+        by_reason.setdefault((row.control, row.reason), []).append(row.label)
+    for (control, why), labels in by_reason.items():
         where = "" if len(labels) * len(Cause) == len(rows) else f" on {list_names(labels)}"
         yield f"{_TITLES[Cause(control)].capitalize()}, not checked{where}: {why}."
 
 
-def _probabilities(verdicts: Sequence[Verdict]) -> Iterator[str]:
-    changes = [
-        f"{row.label} {with_interval(change, row.probability_low, row.probability_high, 'rate', signed=True)}"
-        for row in verdicts
-        if (change := row.probability_change) is not None
-    ]
-    if changes:
-        yield f"Change in the probability of the right answer: {'; '.join(changes)}."
+def _probability(verdict: Verdict) -> str:
+    if verdict.probability_change is None:
+        return ""
+    return with_interval(
+        verdict.probability_change, verdict.probability_low, verdict.probability_high, "rate", signed=True
+    )

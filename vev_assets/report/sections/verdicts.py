@@ -113,6 +113,8 @@ def _sentences(comparison: Comparison) -> Iterator[str]:
     opening = f"{comparison.checkpoint} {WORDS[overall.verdict]} {against(comparison)}"
     if overall.verdict is None:
         yield f"{opening}, since {overall.reason}."
+        if tasks := comparison.tasks_that_are("worse"):
+            yield f"It is worse on {tasks}."
         return
     value, low, high = (number(x or 0, "rate", signed=True) for x in (overall.difference, overall.low, overall.high))
     interval = "" if overall.low is None else f" ({LEVEL:.0%} interval: {low} to {high})"

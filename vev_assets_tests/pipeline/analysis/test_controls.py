@@ -65,7 +65,7 @@ def test_the_doubt_goes_wherever_the_verdict_goes(lab, vev):
     assert compared["probability_low"] > 0
     assert json.loads(vev("diagnose", "next", "--items", 40, "--json").stdout)["answers"][0]["collapsed_onto"] == "A"
     assert vev("export", "next", lab.root / "out", "--format", "markdown").exit_code == 0
-    assert "collapsed" in (lab.root / "out/tables.md").read_text()
+    assert all(words in (lab.root / "out/tables.md").read_text() for words in ("collapsed", why))
 
 
 @pytest.mark.parametrize(("likes", "named"), [(20, "has collapsed onto one answer"), (3, "prior explains the loss")])
