@@ -3,8 +3,11 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
+from vev_assets.pipeline.runner.selection import UPSTREAMS, Selection
+from vev_assets.pipeline.runner.update import update
 from vev_assets_tests.support.lab import SETTINGS, failures
 from vev_assets_tests.support.random_models import lora, trained
 
@@ -83,3 +86,26 @@ def test_the_cache_command_shows_and_prunes(lab, base, vev):
     assert 0 < half["bytes"] <= shown["bytes"] / 2
     assert "features of 0 images" in " ".join(vev("cache", "prune", "--all").stdout.split())
     assert work(lab.run()) == (0, 0, 0)
+
+
+@pytest.mark.parametrize(("other", "loads"), [("bb", 1), ("whole", 2)])
+def test_models_that_take_turns_in_a_quick_run_answer_as_each_does_alone(lab, base, other, loads):
+    trained(base, lab.root / "models/whole", "language_model")
+    for name in ("a", "bb"):
+        lora(base, lab.root / "models" / name)
+    lab.table(lab.rows(45))
+    lab.settings(checkpoints("a", other).replace('\n[checkpoints.base]\nmodel = "models/base"', ""))
+
+    def logits(quick):
+        results = update(lab.context(), Selection(UPSTREAMS["report"], checkpoints=("a", other), quick=quick)).results
+        assert sum(side.work.model_loads for side in results.evaluations.values()) == loads
+        cells = [cell for side in results.evaluations.values() for cell in side.cells.values()]
+        return np.array(
+            [[row or [np.nan] * 3 for row in cell.answers(results.tables)["logits"].to_list()] for cell in cells]
+        )
+
+    in_turns = logits(quick=True)
+    shutil.rmtree(lab.home.predictions)
+    shutil.rmtree(lab.home.cache("tables"))
+    assert np.nanmax(np.abs(in_turns - logits(quick=False))) < 1e-4 < np.nanmax(np.abs(in_turns[0] - in_turns[1])) / 100
+    assert np.isfinite(in_turns[..., 0]).sum() > 2 * 20  # There was more than one look.

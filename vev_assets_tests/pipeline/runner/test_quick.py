@@ -4,7 +4,9 @@ import shutil
 import pytest
 
 from vev_assets import api
+from vev_assets.commands.export.stored_report import select
 from vev_assets.models import room
+from vev_assets.trackers.base import point_of
 from vev_assets_tests.support.lab import SETTINGS, figure, verdict
 from vev_assets_tests.support.pictures import COLOURS
 
@@ -96,6 +98,9 @@ def test_watched_checkpoints_are_marked_and_rank_only_on_the_same_items(lab, vev
     assert (report["choice"]["best"], report["choice"]["beaten"]) == (second, [broken])
     assert len({row["n"] for row in ranked}) == 1 and ranked[0]["n"] > row["n"]
     assert f"That is on {row['n']} of {N} items, since {broken} stopped early." in lab.page()
+
+    excerpt = select(lab.home, print, [broken], [], "all")
+    assert "colours/quick/accuracy" in point_of(excerpt, broken, 3, str).values
 
     again = lab.run()
     assert (lab.asked, again["verdicts"]) == ([], report["verdicts"])
