@@ -127,7 +127,7 @@ def _sentences(comparison: Comparison) -> Iterator[str]:
 
 def _predicate(comparison: Comparison) -> str:
     word, worse_on = comparison.overall.verdict, comparison.tasks_that_are("worse")
-    exception = f" but worse on {worse_on}" if worse_on and word != "worse" else ""
+    exception = f" but {'' if word else 'is '}worse on {worse_on}" if worse_on and word != "worse" else ""
     return f"{WORDS[word]} {against(comparison)}{exception}"
 
 
