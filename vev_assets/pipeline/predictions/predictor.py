@@ -37,6 +37,7 @@ class Predictor:
         self.computed = set[str]()  # the keys of the requests that it ran
         self._context, self._waits_for_a_gpu = context, waits_for_a_gpu
         self._engine: Engine | None = None
+        self._was_open = False  # A quick run opens an adapter again at each look, on the base that is loaded.
         self._in_use = ExitStack()  # An engine may read its weights again, so those from a store are kept meanwhile.
         self._open_cache(server_check.last_known(context, name))
 
@@ -158,13 +159,14 @@ class Predictor:
             run, model = context.settings.run, self.provenance.model
             if spec.endpoint:
                 context.log(f"{self.name}: asking {model} at {spec.endpoint.url}")
-            elif not spec.in_memory:
+            elif not (spec.in_memory or self._was_open):
                 devices = ", ".join(map("+".join, spec.devices))
                 engine = f", in {self.provenance.engine}" if self.provenance.engine else ""
                 context.log(f"{self.name}: loading {model} on {devices} as {spec.dtype}{engine}")
             folder, room = context.settings.cache.location(context.home)
             limits = Limits(run.batch_size, run.batch_tokens, folder, room, max(1, context.workers))
             self._engine = self._open_verified(lambda spec: context.models.manager.open(spec, limits))
+            self._was_open = True
         return self._engine
 
     def _open_verified(self, open_with: Callable[[ModelSpec], T]) -> T:
