@@ -1,8 +1,10 @@
 """How figures and their labels are written: fractions in percent, points and plain numbers as they are."""
 
+from dataclasses import replace
+
 from vev_assets.core.names import n_of
 from vev_assets.report.blocks import Noted
-from vev_assets.report.schema import Result
+from vev_assets.report.schema import Result, stopped_note
 
 
 def number(value: float, unit: str, *, signed: bool = False) -> str:
@@ -43,10 +45,13 @@ def row_label(result: Result, mark: str = "") -> str:
     return result.benchmark + mark + (f" ({n_of(result.items, result.total)})" if result.items < result.total else "")
 
 
-def cell(result: Result | None, *, signed: bool = False, scored: int | None = None) -> str:
+def cell(result: Result | None, *, signed: bool = False, scored: int | None = None, labelled: bool = False) -> str:
+    """Return a figure with its caveats. One that is `labelled` by `row_label` does not repeat its count of items."""
     if result is None:
         return ""
     figure = with_interval(result.value, result.low, result.high, result.unit, signed=signed)
+    if labelled and result.note:
+        result = replace(result, note=result.note.removeprefix(stopped_note(result.items, result.total)).lstrip("; "))
     return Noted(figure, notes_on(result, scored))
 
 

@@ -10,13 +10,17 @@ from typing import Any, get_args, get_type_hints
 import polars as pl
 
 from vev_assets.core.errors import Failure
-from vev_assets.core.names import listed, task_label
+from vev_assets.core.names import listed, n_of, task_label
 from vev_assets.core.work import Work
 
 FORMAT = 2
 WEIGHTED = "with weights"  # how the note on a weighted mean begins
 STOPPED_EARLY = "stopped early"  # how the note on a figure of a quick run begins
 UNCHECKED = "contamination not checked"
+
+
+def stopped_note(items: int, total: int) -> str:
+    return f"{STOPPED_EARLY}, on {n_of(items, total)} items"
 
 
 @dataclass(frozen=True)

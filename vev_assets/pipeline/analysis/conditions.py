@@ -6,7 +6,7 @@ from vev_assets.core.names import counted, n_of
 from vev_assets.pipeline.analysis.evidence import Paired
 from vev_assets.pipeline.results import Evaluation, Results
 from vev_assets.prompts.prompting import describe_difference
-from vev_assets.report.schema import STOPPED_EARLY, WEIGHTED
+from vev_assets.report.schema import WEIGHTED, stopped_note
 from vev_assets.stats.reply_formats import LEAST_SHIFT, describe_shift
 
 ALL_FLAGGED = "every item is flagged"
@@ -48,10 +48,6 @@ def sample_notes(results: Results, pair: Paired) -> list[str]:
     if not table or (rows := table.rows - pair.deferred) >= table.total:
         return []
     return [stopped_note(rows, table.total) if pair.deferred else f"on {n_of(rows, table.total)} items"]
-
-
-def stopped_note(items: int, total: int) -> str:
-    return f"{STOPPED_EARLY}, on {n_of(items, total)} items"
 
 
 def overall_notes(results: Results, pairs: Sequence[Paired], first: Evaluation, second: Evaluation) -> Iterator[str]:

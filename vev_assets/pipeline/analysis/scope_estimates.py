@@ -8,9 +8,8 @@ import numpy as np
 
 from vev_assets.core.items import Status
 from vev_assets.core.names import counted
-from vev_assets.pipeline.analysis.conditions import stopped_note
 from vev_assets.pipeline.analysis.scored_rows import Scope, Scored
-from vev_assets.report.schema import Difference, Estimates, Result, Slice
+from vev_assets.report.schema import Difference, Estimates, Result, Slice, stopped_note
 from vev_assets.stats.bootstrap import Estimate, average, estimate, term, usable_rows
 from vev_assets.stats.breakdown import slices, subsets
 from vev_assets.stats.metrics import ACCURACY, Metric

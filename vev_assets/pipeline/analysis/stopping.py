@@ -6,11 +6,10 @@ from typing import cast
 
 from vev_assets.core.names import listed
 from vev_assets.pipeline.analysis.causes import may_be_the_prior
-from vev_assets.pipeline.analysis.conditions import stopped_note
 from vev_assets.pipeline.analysis.evidence import Paired
 from vev_assets.pipeline.items.table import LOOK
 from vev_assets.pipeline.results import Evaluation, Results, earliest
-from vev_assets.report.schema import STOPPED_EARLY, Doubt, Effect, Verdict
+from vev_assets.report.schema import STOPPED_EARLY, Doubt, Effect, Verdict, stopped_note
 from vev_assets.stats import sequential
 from vev_assets.stats.sequential import Stop, reason_to_stop
 from vev_assets.stats.verdict import Evidence, Word

@@ -46,7 +46,6 @@ def best_sentences(ranking: Ranking) -> Iterator[str]:
         return
     best, among = ranking.overall[0], counted(len(ranking.overall) + len(ranking.beaten), "checkpoint")
     yield f"{ranking.best} is the best of {among}, with a mean of {number(best.value, 'rate')}."
-    yield from summary.about_early_stops(ranking)
     if ranking.tied:
         yield f"{list_names(ranking.tied)} cannot be told from it."
     elif not ranking.unranked:
@@ -55,6 +54,7 @@ def best_sentences(ranking: Ranking) -> Iterator[str]:
         yield f"There is no verdict on {list_names(list(ranking.unranked))}."
     expected = with_interval(ranking.expected, ranking.low, ranking.high, "rate")
     yield f"Without the optimism of having picked it, expect {expected}."
+    yield from summary.about_early_stops(ranking)
 
 
 def trend_sentences(trend: Trend) -> Iterator[str]:

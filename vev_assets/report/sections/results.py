@@ -42,11 +42,11 @@ def by_subset(report: Report, suite: str | None) -> Iterator[Block]:
     columns += [f"vs {report.baseline}"] if changes else []
 
     def figures(result: Result) -> Iterator[str]:
-        yield cell(result)
+        yield cell(result, labelled=True)
         if others:
-            yield cell(others.get(result))
+            yield cell(others.get(result), labelled=True)
         if changes:
-            yield cell(changes.get(_key(result)), signed=True)
+            yield cell(changes.get(_key(result)), signed=True, labelled=result.is_stopped)
 
     on_ece = f"ECE is the expected calibration error, over {report.method['ece_bins']} equal-width bins."
     yield _caption(report, suite, "Differences are measured on the same items.", on_ece)
@@ -58,7 +58,9 @@ def by_subset(report: Report, suite: str | None) -> Iterator[Block]:
             star = "*" if subset == "all" and key[:2] in starred else ""
             start = [row_label(result, star), result.checkpoint, f"{result.n:,}"]
             if result.metric == "accuracy":
-                accuracies.append([*start, *figures(result), cell(results.get((*key[:-1], "ece")), scored=result.n)])
+                accuracies.append(
+                    [*start, *figures(result), cell(results.get((*key[:-1], "ece")), scored=result.n, labelled=True)]
+                )
             elif result.metric not in CALIBRATION:
                 further.append([*start, result.metric, *figures(result)])
         if subset == "all":
@@ -90,7 +92,9 @@ def breakdowns(report: Report) -> Iterator[Block]:
     tables: dict[str, list[list[str]]] = {}
     for row in sorted(report.estimates.slices, key=lambda row: (row.slice, row.metric)):
         title = f"{row_label(row)}{f' in {row.suite}' if row.suite else ''}, by {row.tag}"
-        tables.setdefault(title, []).append([row.slice, row.metric, row.checkpoint, f"{row.n:,}", cell(row)])
+        tables.setdefault(title, []).append(
+            [row.slice, row.metric, row.checkpoint, f"{row.n:,}", cell(row, labelled=True)]
+        )
     if tables:
         yield Heading("Breakdowns")
         yield from filter(None, [readings.caption_if_written(vars(report)).strip()])

@@ -59,7 +59,6 @@ def about_the_best(report: Report) -> Iterator[str]:
         f"{subject} has the highest {score_name(ranking)}, {means[ranking.best or '']}"
         + (f", against {baseline} for the baseline, {report.baseline}." if baseline else ".")
     )
-    yield from about_early_stops(ranking)
     if ranking.tied:
         yield f"The tests cannot tell it from {list_names(ranking.tied)}."
     if ranking.expected is not None:
@@ -67,6 +66,7 @@ def about_the_best(report: Report) -> Iterator[str]:
         yield f"Allowing for the luck of picking the highest, expect {number(ranking.expected, 'rate')}{interval}."
     if ranking.unranked:
         yield f"{list_names(list(ranking.unranked))} could not be compared with it."
+    yield from about_early_stops(ranking)
 
 
 def about_early_stops(ranking: Ranking) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from vev_assets.core.names import n_of, task_label
@@ -60,9 +60,39 @@ def _ranked(report: Report, places: Mapping[str, int]) -> list[dict[str, Any]]:
         curve["rows"].append([places[row.checkpoint], *_scaled("rate", row.value, row.low, row.high)])
     if not curves:
         return []
+    for label, name, figures, sample in _beaten(report):
+        if name in places:
+            curves[label]["rows"].append([places[name], *_scaled("rate", *figures), sample])
     (mean, *by_task), name = curves.values(), summary.score_name(ranking)
-    detail = ", ".join(filter(None, ["in percent", ranking.sample]))
+    detail = ", ".join(filter(None, ["in percent", ranking.sample])) + (
+        "; hollow points are on fewer items" if ranking.beaten else ""
+    )
     return [mean | {"title": name[0].upper() + name[1:], "detail": detail}, *(by_task if by_task[1:] else [])]
+
+
+def _beaten(report: Report) -> Iterator[tuple[str, str, Sequence[float | None], str]]:
+    """Yield the figures, on their own items, of those who left the ranking. A curve without them would hide a fall."""
+    ranking = report.standings.ranking
+    mean, *columns = {row.label: row for row in ranking.standings}.values()
+    own = {
+        (row.checkpoint, row.benchmark, row.suite, row.metric): row  # The clean figure replaces that on all items.
+        for subset in ("all", "clean")
+        for row in report.estimates.results
+        if row.subset == subset and row.checkpoint in ranking.beaten
+    }
+    for name in ranking.beaten:
+        found = [
+            (column, row)
+            for column in columns
+            if (row := own.get((name, column.benchmark, column.suite, column.metric)))
+        ]
+        for column, row in found:
+            yield column.label, name, (row.value, row.low, row.high), n_of(row.items, row.total)
+        if len(found) == len(columns):
+            value = sum(column.weight * row.value for column, row in found)
+            reach = math.hypot(*(column.weight * ((row.high or 1) - (row.low or 0)) / 2 for column, row in found))
+            sample = n_of(sum(row.items for _, row in found), sum(row.total for _, row in found))
+            yield mean.label, name, (value, max(0, value - reach), min(1, value + reach)), sample
 
 
 def _panels(report: Report, places: Mapping[str, int]) -> list[dict[str, Any]]:
