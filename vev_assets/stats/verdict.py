@@ -17,6 +17,7 @@ from vev_assets.stats.rows import Floats, Labels, Mask, Rows
 ALPHA = round(1 - LEVEL, 6)
 POWER = 0.8
 LEAST_COVERAGE = 0.98  # the share of the items that must be scored for a figure to be compared
+_LEAST_SWAPS = 4  # beyond a bound, for them to show where it is
 
 Word = Literal["better", "worse", "unclear"]
 
@@ -138,12 +139,17 @@ def least_changes(level: float) -> int:
 def _allowing_for(evidence: Evidence, level: float, chances: float) -> Evidence:
     """Stretch the swaps, so that a difference must pass Bonferroni's bound for so many chances to be found.
 
-    A smaller level would do the same, but the swaps are too few to reach one.
+    Where the swaps are too few to show that bound, it is found from the normal curve.
     """
     if chances == 1:
         return evidence
-    normal = NormalDist()
-    stretch = np.full(len(evidence.swapped), normal.inv_cdf(level / 2 / chances) / normal.inv_cdf(level / 2))
+    sizes, normal = np.sort(np.abs(evidence.swapped))[::-1], NormalDist()
+    usual, strict = (int(share * len(sizes) + 1e-9) for share in (level, level / chances))
+    if strict >= _LEAST_SWAPS and sizes[usual] > 0:
+        factor = sizes[strict] / sizes[usual]
+    else:
+        factor = normal.inv_cdf(level / 2 / chances) / normal.inv_cdf(level / 2)
+    stretch = np.full(len(sizes), factor)
     stretch[0] = 1
     return replace(evidence, swapped=evidence.swapped * stretch, balance=evidence.balance * stretch)
 
