@@ -19,7 +19,7 @@ def test_samples_grow_from_twenty_clusters_to_all():
 
 @pytest.mark.slow
 def test_equal_models_get_few_verdicts_and_the_interval_holds_at_the_stop():
-    equal = [Replay(*pair(seed, [0], 200), seed).quick().overall for seed in range(250)]
+    equal = [Replay(*pair(seed, [0], 200), seed).quick().overall for seed in range(500)]
     assert np.mean([found.verdict != "unclear" for found in equal]) <= 0.06
     apart = [Replay(*pair(seed, [0.2], 200), seed).quick() for seed in range(100)]
     assert np.mean([found.overall.low <= 0.2 <= found.overall.high for found in apart]) >= 0.94
