@@ -35,8 +35,6 @@ def swap(
 
 def _differences(metric: Metric, first: Rows, second: Rows, differs: Mask, swaps: NDArray[np.uint8]) -> Floats:
     cluster = np.unique(first.cluster[differs], return_inverse=True)[1]
-    if metric.statistic is accuracy:  # For a plain mean, a swap only turns the sign of a cluster's gain.
-        return _signed_sums(swaps, np.bincount(cluster, (second.value - first.value)[differs])) / len(first)
     # A swap is a weighting of these rows: those that agree always count, and of the others, one side's.
     rows = _stack(metric, [first.where(~differs), first.where(differs), second.where(differs)])
     shared, step = (~differs).sum(), draws_at_once(len(rows))
