@@ -1,5 +1,7 @@
 """`vev compare` brings two checkpoints or recipes up to date, and judges the second against the first."""
 
+from numbers import Real
+
 from vev_assets.checkpoints.lineage import find_runs, run_of
 from vev_assets.commands.naming import current_plan, seeds_named
 from vev_assets.config.home import Home
@@ -30,7 +32,7 @@ def compare_named(
     """Each side is a checkpoint, a run, a group of seeds, or several of these joined by commas."""
     if first == second:
         raise VevError(f"Both sides are {first}. Name two checkpoints.")
-    if margin is not None and not (quick and 0 < margin <= 100):
+    if margin is not None and not (quick and isinstance(margin, Real) and 0 < float(margin) <= 100):
         raise VevError("A margin is for a quick comparison, and is in percentage points, above 0 and up to 100.")
     plan = current_plan(home)
     old, new = (Recipe(name, seeds_named(plan, name)) for name in (first, second))

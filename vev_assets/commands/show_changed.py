@@ -8,7 +8,7 @@ from typing import Any
 from vev_assets.benchmarks import canonical
 from vev_assets.config.home import Home
 from vev_assets.core.errors import Failure, VevError, suggest
-from vev_assets.core.names import counted, listed
+from vev_assets.core.names import counted, listed, n_of
 from vev_assets.core.progress import Log
 from vev_assets.pipeline.analysis.changed_items import find_changes, item_lines
 from vev_assets.pipeline.analysis.evidence import plan_pair
@@ -71,6 +71,9 @@ def changed_items(
                 left_out.append(f"{task.label} is not in the overall verdict, since {why}. {remedy}")
             else:
                 lines += item_lines(results, task, sides, [rows])
+                if not (asked := results.asked(task, *sides)).all():
+                    unasked = n_of(int((~asked).sum()), len(asked))
+                    left_out.append(f"{task.label}: {unasked} items were not asked, since a quick run stopped early.")
         else:
             pair = plan_pair(results, task, *sides)
             why = pair.refusal or pair.exemption or "no item is scored for both and flagged for neither"

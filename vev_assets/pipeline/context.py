@@ -17,7 +17,7 @@ from vev_assets.core.work import Work
 from vev_assets.models.device import choose_dtype
 from vev_assets.models.gpus.choice import DeviceChooser
 from vev_assets.models.manager import ModelManager
-from vev_assets.models.protocol import ModelSpec
+from vev_assets.models.protocol import ModelSpec, RequestError
 from vev_assets.pipeline.plan import Plan, Task, backlog_of, judge_entry, language_model_entry, make_plan
 from vev_assets.pipeline.tables import Listener, Mode, TableCache, code_version
 from vev_assets.store.history import History
@@ -48,6 +48,7 @@ class Models:
     judge_work: Work = field(default_factory=Work)  # since an evaluation last counted it
     in_memory: ModelSpec | None = None  # the caller's own model
     make_room: Callable[[str, ModelSpec], None] = lambda name, spec: None  # A quick run keeps other models open.
+    failed: dict[str, dict[str, RequestError]] | None = None  # by model and request, in a quick run, which asks once
 
     @property
     def devices(self) -> list[str]:

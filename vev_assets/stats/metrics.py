@@ -31,6 +31,7 @@ class Metric:
     terms: Statistic | None = None  # if it is a sum of absolute values: the signed ones, for an honest interval
     reads: str | None = None  # the measure that stands in for each row's value
     judged: bool = False  # whether it rests on a judge's verdicts
+    parts_are_clusters: bool = False  # If so, a sample of the parts that its caveat counts stands for all of them.
 
 
 def mean(values: Floats, weights: Floats) -> Floats:
@@ -75,7 +76,7 @@ def mean_of_groups(name: str, group: str) -> Metric:
         _, first, row_group = np.unique(rows.tag(group), return_index=True, return_inverse=True)
         return mean(np.bincount(row_group, rows.value) / np.bincount(row_group), weights[:, first])
 
-    return Metric(name, statistic, group=group)
+    return Metric(name, statistic, group=group, parts_are_clusters=True)
 
 
 def share_all_right(rows: Rows, weights: Floats, groups: Labels) -> Floats:

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from vev_assets.pipeline.items.table import describe_text_only
 from vev_assets.pipeline.plan import Task, judge_entry
 from vev_assets.pipeline.predictions.backends import backend_for, provenance_of
 from vev_assets.pipeline.runner.cells import last_cells
+from vev_assets.pipeline.runner.quick import is_at_rest
 from vev_assets.pipeline.runner.update import running_order
 from vev_assets.pipeline.runner.variants import language_model_of, variant_cells
 from vev_assets.pipeline.tables import Mode, NotBuiltError
@@ -93,6 +95,10 @@ class _Survey:
             "notes": list(dict.fromkeys([*registry.notes, *self.notes])),
             "problems": list(dict.fromkeys([*map(str, self.problems), *refused])),
         }
+
+    @cached_property
+    def _is_at_rest(self) -> bool:
+        return is_at_rest(self.context)
 
     def _first_prompt(self, cells: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
         """Return a prompt of the newest checkpoint that has any to answer, or else of the newest."""
@@ -173,7 +179,7 @@ class _Survey:
         for task in tasks:
             state, _ = state_of(self.context, task, checkpoint, stored)
             requests, exact = 0, True
-            is_done = state == "done" or (state == "stopped" and entry.results_only)
+            is_done = state == "done" or (state == "stopped" and (entry.results_only or self._is_at_rest))
             if is_done or state == "skipped" or (entry.results_only and state == "missing"):
                 cells.append(_cell(checkpoint, task, "none" if is_done else "skip"))
                 continue

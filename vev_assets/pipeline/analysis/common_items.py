@@ -76,6 +76,8 @@ class Panel:
             return None
         items = n_of(sum(table.rows - deferred for table, deferred in sizes), sum(table.total for table, _ in sizes))
         names = [side.checkpoint for side in self.members if side.look == self.look]
+        if final := [name for name in names if self.results.plan.checkpoints[name].results_only]:
+            return f"on {items} items, since {list_names(final)} {STOPPED_EARLY} and cannot be run again"
         return f"on {items} items, since {list_names(names)} {STOPPED_EARLY}"
 
     @property

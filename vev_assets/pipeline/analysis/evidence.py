@@ -32,6 +32,7 @@ class PairSummary:
     unscored: int = 0
     flagged: int = 0
     deferred: int = 0  # items that a quick run stopped before
+    lacks_a_part: bool = False  # whether those hold a whole part of the headline, such as a subtask of MME
     refusal: str | None = None  # why they cannot be compared, which leaves no overall verdict either
     metric: str | None = None  # the headline; none if every item is flagged
     unread: tuple[float, float] = (0.0, 0.0)  # the share of the compared items on which each side gave no answer
@@ -90,6 +91,8 @@ def _refusal(results: Results, task: Task, side: Evaluation) -> str | None:
     if checkpoint.results_only and checkpoint.record and not (cell and not cell.predictions.failed):
         settings, then = results.plan.settings, dict(checkpoint.record.protocols.get(task.label, {}))
         then.pop(STOPPED_AT, None)
+        if (seed := then.pop("seed", settings.run.seed)) != settings.run.seed:
+            return f"{name} stopped early on the sample of `seed = {seed}`, and cannot be run again"
         prompting = choose_prompting(settings, task.name, checkpoint.settings)
         prompting = replace(prompting, always_thinks=bool(then.get("always_thinks")))
         now = with_prompting(task, settings, checkpoint.settings, prompting).protocol if then else {}
@@ -155,7 +158,10 @@ def _weigh_task(
     keys = np.array(cluster_images(results.items(task).frame).to_list()) if shares_images else None
     asked = results.asked(task, *evaluations)
     seen = len(np.unique(sides[0].rows.cluster[asked])) / results.items(task).meta.clusters
-    if not (inside := asked & (sides[0].rows.tag(DOMAIN) == planned.domain) if planned.domain else asked).all():
+    whole = sides[0].rows
+    in_domain = whole.tag(DOMAIN) == planned.domain if planned.domain else np.ones(len(whole), bool)
+    in_full_run = in_domain & ~flagged
+    if not (inside := asked & in_domain).all():
         sides, flagged = [side.where(inside) for side in sides], flagged[inside]
         keys = None if keys is None else keys[inside]
     allowed, counts = _deciding(allowed, [side.rows for side in sides])
@@ -200,7 +206,16 @@ def _weigh_task(
         if evidence
     ]
     first, second = (float(np.mean(side.measure(UNREAD)[~flagged & is_compared] == 1)) for side in (before, after))
+    summary = replace(summary, lacks_a_part=_lacks_a_part(headline, whole, in_full_run, asked))
     return Partition(replace(summary, metric=headline.name, unread=(first, second)), pl.DataFrame(rows))
+
+
+def _lacks_a_part(metric: Metric, rows: Rows, counted: Mask, asked: Mask) -> bool:
+    """Tell whether the metric is made of fewer parts on the sample than on all rows, and so is another figure."""
+    if asked.all() or not metric.caveat or metric.parts_are_clusters:
+        return False
+    counted = counted & metric.applies_to(rows) if metric.applies_to else counted
+    return metric.caveat(rows.where(counted & asked)) != metric.caveat(rows.where(counted))
 
 
 def _deciding(metrics: Sequence[Metric], sides: Sequence[Rows]) -> tuple[list[Metric], Mask]:

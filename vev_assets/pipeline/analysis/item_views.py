@@ -96,10 +96,11 @@ def _answer(task: Task, item: Item, checkpoint: str, row: Mapping[str, Any], mea
         weights = np.exp(np.array(row["logits"]) - max(row["logits"]))
         probabilities = list(zip(item.candidates, (weights / weights.sum()).tolist(), strict=True))
     value, draw = row.get(MEASURE + measure) if measure else row["value"], task.benchmark.shapes
+    status = "not asked, since a quick run stopped early" if row["status"] == Status.DEFERRED else row["status"]
     return Answer(
         checkpoint,
         value,
-        "scored" if value is not None and row["value"] is None else row["status"],
+        "scored" if value is not None and row["value"] is None else status,
         row["text"],
         sorted(probabilities, key=lambda pair: -pair[1]),
         row["extracted"],

@@ -9,10 +9,10 @@ from vev_assets.pipeline.analysis.causes import may_be_the_prior
 from vev_assets.pipeline.analysis.evidence import Paired
 from vev_assets.pipeline.items.table import LOOK
 from vev_assets.pipeline.results import Evaluation, Results, earliest
-from vev_assets.report.schema import STOPPED_EARLY, Doubt, Effect, Verdict, stopped_note
+from vev_assets.report.schema import STOPPED_EARLY, Comparison, Doubt, Effect, Verdict, stopped_note
 from vev_assets.stats import sequential
 from vev_assets.stats.sequential import Stop, reason_to_stop
-from vev_assets.stats.verdict import Evidence, Word
+from vev_assets.stats.verdict import LEAST_COVERAGE, Evidence, Word
 
 
 def strictness(results: Results, pairs: Sequence[Paired]) -> float:
@@ -37,8 +37,9 @@ def concluded(
     items, total = map(sum, zip(*sizes, strict=True))
     is_within = bool(margin and overall.verdict and max(-(overall.low or 0), overall.high or 0) < margin / 100)
     notes, stop = [f"within the margin of {margin:g} points"] if is_within else [], None
-    if any(pair.deferred for pair in pairs):
-        if mean and overall.verdict and not _may_be_overturned(results, sides, verdicts):
+    if any(pair.deferred and pair.is_possible for pair in pairs):
+        has_every_part = not any(pair.lacks_a_part for pair in pairs)
+        if mean and overall.verdict and has_every_part and not _may_be_overturned(results, sides, verdicts):
             judged = zip(pairs, by_task, strict=True)
             words = [(cast(Word, verdict.verdict), pair.headline) for pair, verdict in judged if pair.headline]
             stop = reason_to_stop(cast(Word, overall.verdict), mean, words, (margin or 0) / 100, is_within=is_within)
@@ -58,10 +59,21 @@ def stopping_doubts(results: Results, first: Evaluation, second: Evaluation, ove
         return
     look = earliest(side.look for side in (first, second))
     names = [side.checkpoint for side in (first, second) if side.look == look]
-    is_final = any(results.plan.checkpoints[name].results_only for name in names)
-    remedy = "and cannot be run again" if is_final else "and `vev compare` on the two asks the rest"
+    final = [name for name in names if results.plan.checkpoints[name].results_only]
+    remedy = "and cannot be run again" if final else "and `vev compare` on the two asks the rest"
     verdict = f"the verdict on {second.checkpoint} against {first.checkpoint}"
-    yield Doubt(Effect.OBSTACLE, f"{listed(names)} stopped before {verdict} was known, {remedy}.")
+    yield Doubt(Effect.OBSTACLE, f"{listed(final or names)} stopped before {verdict} was known, {remedy}.")
+
+
+def has_failed(results: Results, sides: Sequence[Evaluation], comparison: Comparison) -> bool:
+    """Tell whether so many items have failed that there would be no verdict, even if all the rest were scored."""
+    unscored = {(row.benchmark, row.suite): row.unscored for row in comparison.verdicts}
+    for task in () if comparison.overall.verdict else results.prepared.tasks:
+        cells = [side.cells[task.key] for side in sides if task.key in side.cells]
+        failed = unscored.get(task.key, 0) - sum(cell.scores.withheld for cell in cells)
+        if any(cell.failure for cell in cells) and failed > (1 - LEAST_COVERAGE) * results.items(task).meta.rows:
+            return True
+    return False
 
 
 def _may_be_overturned(results: Results, sides: tuple[Evaluation, Evaluation], verdicts: Sequence[Verdict]) -> bool:

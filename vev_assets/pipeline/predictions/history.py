@@ -32,7 +32,10 @@ def record_evaluation(
         in_place = [record for record in context.history.records() if (record.series, record.label) == place[:2]]
         if (last := max((record.written for record in in_place if record != earlier), default=-math.inf)) >= written:
             written, evaluated = max(checkpoint.written, last + 0.001), time.time()
-    protocols = {task.label: task.protocol | ({} if look is None else {STOPPED_AT: look}) for task, look in looks}
+    seed = context.settings.run.seed  # It chose the sample.
+    protocols = {
+        task.label: task.protocol | ({} if look is None else {STOPPED_AT: look, "seed": seed}) for task, look in looks
+    }
     context.history.remember(
         Record(
             *place,

@@ -50,7 +50,9 @@ class Predictor:
     ) -> list[Outcome]:
         """Answer from the cache where possible. Failures, also by `vet`, are not cached. Probes count as no work."""
         with self._lock():
-            outcomes: dict[str, Outcome] = {**self.cache.find({request.key for request in requests})}
+            by_model = self._context.models.failed
+            failed = {} if probing or by_model is None else by_model.setdefault(self.name, {})
+            outcomes: dict[str, Outcome] = {**failed, **self.cache.find({request.key for request in requests})}
             missing = {request.key: request for request in requests if request.key not in outcomes}
             if not probing:
                 self.work += Work(requests_cached=len(requests) - len(missing))
@@ -58,6 +60,7 @@ class Predictor:
                 outcomes |= dict.fromkeys(missing, RequestError(why))
             elif missing:
                 outcomes |= self._run(list(missing.values()), probing, vet, self.name + part)
+                failed |= {key: outcome for key in missing if isinstance(outcome := outcomes[key], RequestError)}
             if self.provenance.url:
                 answered = (request for request in requests if isinstance(outcomes[request.key], Prediction))
                 Witnesses(self._context.home.predictions, self.provenance.fingerprint).add(answered)

@@ -1,16 +1,20 @@
 """Evaluate checkpoints on growing samples, until the verdicts on them are known."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from vev_assets.checkpoints.lineage import find_runs, run_of
+from vev_assets.core.errors import VevError
+from vev_assets.pipeline.analysis.stopping import has_failed
 from vev_assets.pipeline.analysis.verdicts import Pair, compare
 from vev_assets.pipeline.context import RunContext
 from vev_assets.pipeline.results import Evaluation, Results, earliest
+from vev_assets.pipeline.runner.cells import fresh_cells
 from vev_assets.pipeline.runner.evaluate import evaluate, load_if_fresh
 from vev_assets.pipeline.runner.prepare import prepare
 from vev_assets.pipeline.runner.residents import Residents
-from vev_assets.pipeline.runner.selection import Selection
+from vev_assets.pipeline.runner.selection import EVERYTHING, Selection
 
 
 def quick_checkpoints(context: RunContext, selection: Selection) -> list[str]:
@@ -45,7 +49,24 @@ def is_open(results: Results, pair: Pair) -> bool:
         return False
     if any(side.look == look and results.plan.checkpoints[side.checkpoint].results_only for side in sides):
         return False
-    return not next(compare(results, [pair])).overall.stopped
+    comparison = next(compare(results, [pair]))
+    return not (comparison.overall.stopped or has_failed(results, sides, comparison))
+
+
+def is_at_rest(context: RunContext) -> bool:
+    """Tell, from what is stored, whether a run would leave every checkpoint that stopped early where it is."""
+    with suppress(VevError, OSError):
+        prepared, sides = prepare(context), {}
+        for name in context.registry.checkpoints:
+            if prepared.failures or not (stored := fresh_cells(context, name, prepared.tasks)):
+                return False
+            sides[name] = side = Evaluation(name, stored.by_task, skipped={**stored.skipped})
+            may_stop = context.plan.is_quick(name) or context.checkpoint(name).results_only
+            if any(cell.failure for cell in stored.cells) or not (may_stop or side.look is None):
+                return False
+        run = _QuickRun(context, EVERYTHING, quick_checkpoints(context, EVERYTHING), sides, ())
+        return not any(is_open(Results(context.plan, context.tables, prepared, sides), pair) for pair in run.pairs())
+    return False
 
 
 class _QuickRun:

@@ -23,10 +23,11 @@ class Residents:
     def holding(self) -> Iterator[None]:
         models = self.context.models
         usual, models.make_room = models.make_room, self._make_room
+        models.failed = {}
         try:
             yield
         finally:
-            models.make_room = usual
+            models.make_room, models.failed = usual, None
             self.keep_only(())
 
     @contextmanager

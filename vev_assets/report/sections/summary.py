@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from vev_assets.core.names import counted, list_names, listed
 from vev_assets.report.blocks import Block, Bullets
 from vev_assets.report.formatting import number
-from vev_assets.report.schema import Effect, Ranking, Report, Slope, Trend
+from vev_assets.report.schema import STOPPED_EARLY, Effect, Ranking, Report, Slope, Trend
 from vev_assets.report.sections import recipes, verdicts
 from vev_assets.stats.intervals import LEVEL
 
@@ -71,7 +71,9 @@ def about_the_best(report: Report) -> Iterator[str]:
 
 def about_early_stops(ranking: Ranking) -> Iterator[str]:
     if ranking.sample:
-        yield f"The ranking is {ranking.sample}: `vev rank` asks the rest."
+        can_go_on = ranking.sample.endswith(STOPPED_EARLY)
+        remedy = "asks the rest" if can_go_on else "with the others' names ranks them on all items"
+        yield f"The ranking is {ranking.sample}: `vev rank` {remedy}."
     if beaten := ranking.beaten:
         yield f"{list_names(beaten)} stopped early, and {'were' if beaten[1:] else 'was'} clearly behind by then."
 

@@ -1,10 +1,13 @@
+import base64
 import json
 import shutil
 
+import polars as pl
 import pytest
 
 from vev_assets import api
 from vev_assets.commands.export.stored_report import select
+from vev_assets.core.errors import VevError
 from vev_assets.models import room
 from vev_assets.trackers.base import point_of
 from vev_assets_tests.support.lab import SETTINGS, figure, verdict
@@ -102,6 +105,9 @@ def test_watched_checkpoints_are_marked_and_rank_only_on_the_same_items(lab, vev
     excerpt = select(lab.home, print, [broken], [], "all")
     assert "colours/quick/accuracy" in point_of(excerpt, broken, 3, str).values
 
+    assert json.loads(vev("run", "--dry-run", "--json").stdout)["requests"] == 0
+    unasked = min({str(n) for n in range(N)} - set(api.items(broken)["id"]))
+    assert f"{broken}: not asked, since a quick run" in vev("show", "colours", unasked).stdout
     again = lab.run()
     assert (lab.asked, again["verdicts"]) == ([], report["verdicts"])
     assert json.loads(vev("rank", "--json").stdout)["ranking"][0]["n"] == N
@@ -122,6 +128,51 @@ def test_a_deleted_checkpoint_keeps_its_sample_and_no_gate_passes_on_too_little_
     assert figure(after, checkpoint=first) == figure(before, checkpoint=first)
     assert verdict(after, first)["verdict"] == "better"
     assert result.exit_code == 1 and "was known, and cannot be run again" in " ".join(result.stderr.split())
+    assert f"- {first} stopped before the verdict" in lab.page() and "asks the rest" not in lab.page()
+    left = N - figure(before, checkpoint=first)["n"]
+    assert f"{left} of {N} items were not asked" in vev("show", "--broken", first, "checkpoint-2").stdout
+
+    lab.settings("[run]\nseed = 1\n" + WATCHED)
+    assert "stopped early on the sample of `seed = 0`" in verdict(lab.run(), first)["reason"]
+    lab.settings(WATCHED)
+    assert figure(lab.run(), checkpoint=first) == figure(before, checkpoint=first)
+
+
+@pytest.mark.parametrize(("failing", "found_verdict", "sent"), [(1, "unclear", 1), (N, None, 20)])
+def test_a_failed_request_is_sent_once_and_too_many_end_the_run(lab, vev, failing, found_verdict, sent):
+    lab.settings(PAIR + "[run]\nbatch_size = 1\n")
+    lab.checkpoint("new")
+    lab.evaluate("base")
+    failed = []
+
+    def fail(requests):
+        (request,) = requests
+        is_item = request.images[0].path.stem.isdigit()
+        if is_item and (request.key in failed or len(failed) < failing):
+            failed.append(request.key)
+            raise VevError("it broke")
+
+    lab.before_batch = fail
+    found, code = compare(vev, "--quick")
+    assert (code, found["verdict"]) == (1, found_verdict)
+    assert "on 0 items" not in " ".join(found["warnings"])
+    assert len(failed) == len(set(failed)) == sent
+
+
+def test_a_run_goes_on_until_its_sample_has_every_subtask_that_the_headline_sums(lab, vev):
+    rows = [
+        {"index": 2 * n + k, "image_path": row["image"], "category": "scene" if n > 1 else "OCR", "answer": answer}
+        | {"image": base64.b64encode((lab.root / row["image"]).read_bytes()).decode(), "question": f"Is it {colour}?"}
+        for n, row in enumerate(lab.rows(60))
+        for k, (colour, answer) in enumerate([(row["answer"], "Yes"), (COLOURS[n % 3 - 1], "No")])
+    ]
+    pl.DataFrame(rows).write_csv(lab.root / "MME.tsv", separator="\t")
+    lab.settings(PAIR.replace("colours]", "mme]").replace("colours.jsonl", "MME.tsv"))
+    lab.checkpoint("base", always=COLOURS[0])
+    lab.checkpoint("new")
+    found, _ = compare(vev, "--quick")
+    assert (found["verdict"], found["stopped"]) == ("better", "decided")
+    assert set(api.items("new")["category"]) == {"scene", "OCR"}
 
 
 def test_a_liking_for_the_commonest_answer_is_not_called_better_on_a_sample_too_small_to_show_it(lab, vev):
