@@ -8,23 +8,26 @@ import numpy as np
 from vev_assets.checkpoints.lineage import Run, run_of
 from vev_assets.core.names import list_names
 from vev_assets.pipeline.analysis.common_items import Column, Panel, Panels
-from vev_assets.report.schema import Doubt, Effect, Ranking, Standing
+from vev_assets.report.schema import STOPPED_EARLY, Doubt, Effect, Ranking, Standing
 from vev_assets.stats.blocks import BlockScores
 from vev_assets.stats.selection import is_behind, optimism, pair_weights
 from vev_assets.stats.verdict import Outcome, Word
 
 
 def rank(panels: Panels, everyone: Panel, runs: Sequence[Run]) -> Ranking:
-    """Rank on the common items. Those who stopped first leave if they are behind, and the rest then have more items."""
-    panel, beaten = everyone, list[str]()
+    """Rank on the common items. Those who stopped first leave if they are behind or gone, so the rest have more."""
+    panel, beaten, gone = everyone, list[str](), dict[str, str]()
     while True:
-        ranking = _rank(panel, runs)
+        ranking = _rank(replace(panel, left_out={**panel.left_out, **gone}), runs)
         first_to_stop = [side.checkpoint for side in panel.members if side.look is not None and side.look == panel.look]
         behind = {standing.checkpoint for standing in ranking.overall if standing.verdict == "worse"}
-        if not first_to_stop or not behind.issuperset(first_to_stop) or len(panel.members) - len(first_to_stop) < 2:
+        others = [name for name in first_to_stop if name not in behind]
+        can_go_on = any(not panel.results.plan.checkpoints[name].results_only for name in others)
+        if not first_to_stop or can_go_on or len(panel.members) - len(first_to_stop) < 2:
             return replace(ranking, beaten=beaten)
-        beaten += first_to_stop
-        panel = panels.of([name for name in (*everyone.names, *everyone.left_out) if name not in beaten])
+        beaten += [name for name in first_to_stop if name in behind]
+        gone |= {name: f"{name} {STOPPED_EARLY}, on too few items to rank, and cannot be run again" for name in others}
+        panel = panels.of([name for name in (*everyone.names, *everyone.left_out) if name not in (*beaten, *gone)])
 
 
 def _rank(panel: Panel, runs: Sequence[Run]) -> Ranking:

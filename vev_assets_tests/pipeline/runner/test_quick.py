@@ -137,6 +137,9 @@ def test_a_deleted_checkpoint_keeps_its_sample_and_no_gate_passes_on_too_little_
     lab.settings(WATCHED)
     assert figure(lab.run(), checkpoint=first) == figure(before, checkpoint=first)
 
+    ranked = json.loads(vev("rank", "--json").stdout)
+    assert (ranked["best"], ranked["ranking"][0]["n"], list(ranked["unranked"])) == ("checkpoint-2", N, [first])
+
 
 @pytest.mark.parametrize(("failing", "found_verdict", "sent"), [(1, "unclear", 1), (N, None, 20)])
 def test_a_failed_request_is_sent_once_and_too_many_end_the_run(lab, vev, failing, found_verdict, sent):
