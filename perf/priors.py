@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 from tabulate import tabulate
 
-from vev_assets.pipeline.analysis.causes import why_void
+from vev_assets.pipeline.analysis.causes import suspected_prior, why_void
 from vev_assets.pipeline.analysis.controls import SKEW, Measured, is_untold
 from vev_assets.report.schema import Cause
 from vev_assets.stats.controls import Change, split_by_prior
@@ -54,7 +54,7 @@ CASES = {
     "leans to A, 2 to 5 options": Case((2, 3, 4, 5), 0.6, (1, 0), (1, 1.2)),
     "always A, 80% A": Case((4,), 0.73, (1, 0), (1, 20)),
 }
-_SHOWN = ("void", "named", "better")
+_SHOWN = ("void", "named", "doubted", "better")
 
 
 def simulated(case: Case, by_logits: bool, items: int, random: np.random.Generator) -> str:
@@ -87,15 +87,18 @@ def replayed(first: pl.DataFrame, second: pl.DataFrame, to_a: float, items: int,
 
 
 def outcome(old: Answers, old_debiased: Answers, new: Answers, new_debiased: Answers) -> str:
-    """Return `void` if the prior takes the verdict away, `named` if it stands beside it, and else the verdict."""
+    """Return `void` if the prior takes the verdict away, `named` or `doubted` for a note, and else the verdict."""
     before, after = ((side.chosen == side.gold).astype(np.float64) for side in (old, new))
     cluster = np.arange(len(before)).astype(str)
     whole, skew = Change.of(after - before, cluster), split_by_prior(old, new, before, after, cluster)
     prior = split_by_prior(old_debiased, new_debiased, before, after, cluster)
     splits = {SKEW: skew, Cause.PRIOR: prior} if skew and prior else {}
-    if why_void(whole.word(), Measured("accuracy", whole, splits, is_untold=is_untold(new))):
+    word, found = whole.word(), Measured("accuracy", whole, splits, is_untold=is_untold(new))
+    if why_void(word, found):
         return "void"
-    return "named" if whole.word() != "unclear" and prior and prior.extent else whole.word()
+    if word != "unclear" and prior and prior.extent:
+        return "named"
+    return "doubted" if suspected_prior(word, found) else word
 
 
 def replays(home: Path) -> Iterator[tuple[str, Trial]]:
@@ -131,7 +134,7 @@ def main() -> None:
             random = np.random.default_rng(items)
             seen = Counter(trial(items, random) for _ in range(options.trials))
             rows[-1].append(" / ".join(f"{100 * seen[word] / options.trials:.1f}" for word in _SHOWN))
-    print("In percent of the trials: the verdict is taken away / the prior is named beside it / it is a plain `better`")
+    print("In percent of the trials: no verdict / the prior is named / it is suspected / a plain `better`")
     print(tabulate(rows, ["case", *(f"{items:,} items" for items in options.items)]))
 
 

@@ -1,6 +1,7 @@
 """Move an item's options to other letters, where that is certain to leave the question what it was."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from vev_assets.prompts.templates import HINT, placeholders
 # These are the reasons for leaving an item alone.
 OWN_SCORER = "graded by a scorer that may know the options' order"
 FAULTY_KEY = "the answer is not among the options"
+TWIN = "the right option is there twice"
 TOO_MANY = "more than 26 options"
 IN_THE_IMAGE = "the options are images, or labels of things in the image"
 REFERS_TO_OTHERS = "an option refers to others"
@@ -22,7 +24,7 @@ MOST_OPTIONS = 26
 _OPTION = r"(?:options?|choices?|answers?|alternatives?|responses?)"
 _ORDINAL = r"(?:first|second|third|fourth|fifth|last|final|top|previous|preceding|next|[1-9](?:st|nd|rd|th))"
 _PLACE = (
-    rf"\b{_ORDINAL}(?: \w+)? {_OPTION}\b"
+    rf"\b(?!final answer){_ORDINAL}(?: \w+)? {_OPTION}\b|\b(?:pick|choose|select) the {_ORDINAL} one\b"
     r"|\b(?:option|choice|alternative)s?\b *[(#]?(?:\d|[a-z]\b(?! [a-z]{3}))|选项 ?\w"
 )
 _QUANTIFIER = r"(?:all|none|both|neither|either|any|each|some|nothing|everything)"
@@ -37,13 +39,17 @@ _REFERENCE = re.compile(
     rf"|^\W*(?:{_QUANTIFIER}|others?|not listed|all (?:these|three|four))(?: (?:is|are)(?: \w+){{1,2}})?\W*$"
     rf"|^\W*(?:both |only |the )+(?:{_ORDINAL} (?:two|three)|\(?\d\)? (?:and|&) \(?\d\)?)\W*$"
     r"|以上|上述|都不|都是|都对|都正确|均不|全部|上記|いずれ|すべて|위의|모두|вышеперечисл|перечисленн"
-    r"|\b(?:anteriores|acima|ci-dessus|précédentes|precedenti|genannten|obigen)\b"
+    r"|\b(?:anteriores|acima|ci-dessus|précédentes|precedenti|genannten|obigen|bovenstaande|hepsi|hiçbiri)\b"
+    r"|powyższ|yukar\u0131daki|उपरोक्त|उपर्युक्त|ما سبق|(?:đáp|phương) án trên|\bsemua (?:benar|salah|jawaban)"
     r"|^\W*(?:ambos|ambas|ningun[oa]|tod[oa]s|beide|keine[rs]?|alle|aucune?|les deux)\b",
     re.IGNORECASE,
 )
+_CONDITIONAL = re.compile(r"[^.\n]*\b(?:if|otherwise|unless|when)\b[^.\n]*", re.IGNORECASE)
 _IMAGE = re.compile(r"<(?:image|img)[ _]?\d*>|!\[.*\]\(|\.(?:png|jpe?g|webp)$", re.IGNORECASE)
 _LONE_LETTER = re.compile(r"\W*[A-Za-z]\W*")
-_NOT_A_LABEL = re.compile(r"(?i:vitamin|hepatitis|type|grade|class) [A-Z]\b|[\d°] ?[A-Z]\b|\b[A-Z][-'\u2019]\w")
+_NOT_A_LABEL = re.compile(
+    r"(?i:vitamin|hepatitis|type|grade|class) [A-Z]\b|[\d°] ?[A-Z]\b|\b[A-Z][-'\u2019](?![A-Z]\b)\w"
+)
 _ARTICLE = re.compile(r"(?:^|(?<=[.?!:\n\"“]))\s*(?:A|I) (?!(?:and|or|nor|is|are|was|only|to|but|plus)\b)(?=[\w\"'$])")
 # In a question, letters after such a word are the names of things, as in "the points A, B and C".
 _NAMED_THINGS = re.compile(
@@ -72,14 +78,20 @@ def why_left_alone(question: Question, promptings: Sequence[Prompting]) -> str |
         return TOO_MANY
     if not all(texts) or any(map(_IMAGE.search, texts)) or all(map(_LONE_LETTER.fullmatch, texts)):
         return IN_THE_IMAGE
-    if all(_has_label(text, [label]) for label, text in item.options.items()):
+    if all(_has_label(text, [label]) or text.startswith(f"{label.lower()}) ") for label, text in item.options.items()):
         return IN_THE_IMAGE
+    if texts.count(item.options[item.answer]) > 1:
+        return TWIN
     if any(_REFERENCE.search(text) or _has_label(text, labels) for text in texts):
         return REFERS_TO_OTHERS
     if len(labels) < 2 or len(_listing(item.options).findall(item.prompt)) != 1:
         return NOT_REBUILT
     if _names_a_label(_listing(item.options).sub("\n", item.prompt), labels):
         return NAMES_LETTERS
+    for prompting in promptings:  # "If you cannot tell, answer D" counts, but not an example of the reply's format.
+        wording = "\n".join([prompting.system or "", *prompting.templates])
+        if any(_names_a_label(sentence, labels) for sentence in _CONDITIONAL.findall(wording)):
+            return NAMES_LETTERS
     moved = [rotate(question, shift) for shift in range(1, len(labels))]
     is_shown = all(_shows(prompting, each, item) for prompting in (Prompting(), *promptings) for each in moved)
     return None if is_shown else NOT_REBUILT
@@ -123,7 +135,7 @@ def _listing(options: Mapping[str, str]) -> re.Pattern[str]:
 
 def _has_label(text: str, labels: Sequence[str]) -> bool:
     """Tell whether an option has one of these labels in it, as "Both A and B", "(a) or (c)" and "Point A" do."""
-    label = f"(?:{'|'.join(map(re.escape, labels))})"
+    label, text = f"(?:{'|'.join(map(re.escape, labels))})", unicodedata.normalize("NFKC", text)
     joined = rf"(?i:\({label}\)|\b{label}\)? ?(?:[,&+/]|and|n?or) ?\(?{label}\b(?! (?!are|is)[a-z]{{2}})|only {label}$)"
     plain = _ARTICLE.sub(" ", _NOT_A_LABEL.sub(" ", text))
     return bool(re.search(rf"(?a:\b{label}\b)|^{label}{{2,}}$|{joined}", plain))
@@ -142,7 +154,7 @@ def _shows(prompting: Prompting, moved: Question, original: Item) -> bool:
     """Tell whether the model reads the moved options, and nothing that still has them in their old order."""
     turn = Request((prompting.user_turn(moved),)).text
     rest, count = _listing(moved.item.options).subn("\n", f"{prompting.system or ''}\n{turn}")
-    stale = (rf"(?<!\w){label}[.:)\]]+ ?{re.escape(text)}(?!\w)" for label, text in original.options.items())
+    stale = (rf"(?<!\w)(?i:{label})[.:)\]]+ ?{re.escape(text)}(?!\w)" for label, text in original.options.items())
     named = {name for template in prompting.templates for name in placeholders(template)} - {HINT}
     cells = [cell for name, cell in moved.columns.items() if name in named]
     has_own_list = any(all(text in cell for text in original.options.values()) for cell in cells)

@@ -47,6 +47,8 @@ def gate_on(comparisons: Sequence[Comparison], obstacles: Sequence[str] = ()) ->
         ]
         if pair.overall.verdict == "unclear":
             unclear.append(f"{pair.checkpoint} is not clearly better than {pair.against}.")
+        elif pair.overall.may_be_prior:
+            unclear.append(f"The gain of {pair.checkpoint} over {pair.against} may be {CAUSE_NAMES[Cause.PRIOR]}.")
         blocking += [f"{pair.checkpoint} against {pair.against}: {why}" for why in pair.texts(Effect.REFUSAL)]
         blocking += pair.texts(Effect.OBSTACLE)
     return Gate(list(dict.fromkeys(worse)), list(dict.fromkeys(blocking)), unclear)

@@ -90,6 +90,7 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)  # of the unread replies that took the verdict away
     explained_by: list[str] = field(default_factory=list)  # the causes that `reason` or `notes` name: prior, blind
+    may_be_prior: bool = False  # A gain is mostly gone without the prior, but on too few items to name it the cause.
     probability_change: float | None = None  # in the mean probability of the right answer, where both sides have one
     probability_low: float | None = None
     probability_high: float | None = None

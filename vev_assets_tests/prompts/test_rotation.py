@@ -22,7 +22,7 @@ def test_options_that_refer_to_others_stay():
         "|Neither|All of the above|None of the above.|all the above|All above|All of them|none of the options"
         "|All of these options are correct.|None of the other answers|No correct answer|Both are correct|All three"
         "|Not listed above|The first two|Options 1 and 2|Same as option B|The former|None of these"
-        "|以上都对|A和B|Ninguna de las anteriores"
+        "|以上都对|A和B|Ninguna de las anteriores|A-B|\uff21、\uff22|Wszystkie powyższe|Semua benar|جميع ما سبق"
     )
     reasons = {text: why_left_alone(asked("cat", "dog", text), []) for text in referring.split("|")}
     assert reasons == dict.fromkeys(reasons, rotation.REFERS_TO_OTHERS)
@@ -49,6 +49,11 @@ def test_options_that_only_seem_to_refer_to_others_move():
         (asked("cat", "dog", prompt="Read the question in the image."), rotation.NOT_REBUILT),
         (asked("cat", "dog", parts=("What is it?\nA. c", 0, "at\nB. dog")), rotation.NOT_REBUILT),
         (asked("cat", "dog", kind=Kind.OPEN), rotation.OWN_SCORER),
+        (asked("cat", "dog", question="If unsure, pick the last one."), rotation.NAMES_LETTERS),
+        (asked("cat", "dog", question="Which? a) cat b) dog"), rotation.NOT_REBUILT),
+        (asked("a) cat", "b) dog"), rotation.IN_THE_IMAGE),
+        (asked("cat", "cat", "dog"), rotation.TWIN),
+        (asked("cat", "dog", question="What is it? Give your final answer."), None),
         (asked("cat", "dog", question="A cat or a dog? Answer A or B."), None),
         (asked("30", "60", question="What is angle A, if points B and C meet?"), None),
     ],
@@ -86,3 +91,16 @@ def test_a_template_shows_the_moved_options_or_the_item_stays(template, shown):
     prompting = Prompting((template,))
     assert why_left_alone(question, [prompting]) == (None if shown else rotation.NOT_REBUILT)
     assert not shown or shown in Request((prompting.user_turn(rotate(question, 1)),)).text
+
+
+@pytest.mark.parametrize(
+    ("wording", "reason"),
+    [
+        ("If you cannot tell, answer B.", rotation.NAMES_LETTERS),
+        ("When you are done, give your final answer as one letter, such as", None),
+        ("Reply with one letter, such as B.", None),
+    ],
+)
+def test_a_prompt_that_falls_back_on_a_letter_keeps_the_options_in_place(wording, reason):
+    for prompting in (Prompting((f"{{prompt}}\n{wording}",)), Prompting(system=wording)):
+        assert why_left_alone(asked("cat", "dog"), [prompting]) == reason

@@ -156,7 +156,22 @@ def _judge(verdict: Verdict, found: Measured | None, shift: str | None) -> Verdi
         if (split := found.splits.get(cause)) and split.extent and sign == split.sign:
             note = _explains(cause, split) + _in_brackets(shift if cause is Cause.PRIOR else None)
             verdict = replace(verdict, notes=[*verdict.notes, note], explained_by=[*verdict.explained_by, cause.value])
+    if Cause.PRIOR not in verdict.explained_by and (split := suspected_prior(verdict.verdict, found)):
+        note = (
+            f"{CAUSE_NAMES[Cause.PRIOR]} may explain the gain of {100 * split.whole.value:+z.1f} points, "
+            f"which leaves {_left(split)}{_in_brackets(shift)}, but the items are too few to be sure"
+        )
+        verdict = replace(verdict, notes=[*verdict.notes, note], may_be_prior=True)
     return verdict
+
+
+def suspected_prior(word: str | None, found: Measured) -> Split | None:
+    """Return the control that takes most of a gain on a skewed gold, and leaves nothing clear, however noisy it is."""
+    prior, skew = found.splits.get(Cause.PRIOR), found.splits.get(SKEW)
+    if not (word == "better" and prior and skew) or prior.left.is_clear(1):
+        return None
+    is_paid_for = skew.explained.value >= skew.whole.value / 4 > 0
+    return next((split for split in (prior, skew) if is_paid_for and split.is_halved), None)
 
 
 def why_void(word: str | None, found: Measured) -> str | None:

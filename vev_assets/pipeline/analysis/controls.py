@@ -11,7 +11,13 @@ from vev_assets.core.items import Kind
 from vev_assets.pipeline.analysis.conditions import ALL_FLAGGED
 from vev_assets.pipeline.analysis.evidence import Paired, plan_pair
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE, scored, scored_version
-from vev_assets.pipeline.analysis.variant_rows import variant_rows, variants_table
+from vev_assets.pipeline.analysis.variant_rows import (
+    are_mostly_read,
+    are_read,
+    have_images,
+    variant_rows,
+    variants_table,
+)
 from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.results import Evaluation, Results
 from vev_assets.pipeline.scores.answers import DEBIASED, LEAST_EXCEPTIONS, LEAST_ITEMS, Key
@@ -31,12 +37,12 @@ from vev_assets.stats.controls import (
 )
 from vev_assets.stats.metrics import ACCURACY, Metric, accuracy
 from vev_assets.stats.priors import Answers
-from vev_assets.stats.readings import UNREAD
 from vev_assets.stats.rows import Mask, Rows
 from vev_assets.store.partitions import Partition
 
 SKEW = "skew"  # This is the part of the prior's control that needs no logits: what a skewed gold pays for it.
 _ONE_ANSWER = 0.99  # of the items
+_NOT_BLIND = "these items were not scored without their images for both, and `vev diagnose` says why"
 _NO_CLOSED = "it has no closed questions that are scored by the chosen answer"
 
 
@@ -182,16 +188,11 @@ def _measure_task(results: Results, pair: Paired, sides: Sequence[Evaluation], i
     probability = Change.of(gains[has_both], before.cluster[has_both]) if has_both.any() else None
     found = Measured(metric.name, whole, probability=probability)
     found = _with_prior(results, task, sides, found, metric, (before, after), among)
-    blind = [variant_rows(results, task, side) for side in sides]
-    unseen = " and ".join(
-        f"`vev diagnose {side.checkpoint}`" for side, rows in zip(sides, blind, strict=True) if not rows
-    )
-    why = f"run {unseen}" if unseen else "none of these items was scored without its image for both"
-    _add(found, Cause.BLIND, _split_by_sight(metric, (before, after), blind, among), why)
+    _add_blind(results, task, sides, found, metric, (before, after), among & have_images(results, task))
     found.by_accuracy.extend([] if metric.statistic is accuracy else [Cause.BLIND])
     if in_full:
         split = partial(split_by_items, metric, before, after, seed=seed)
-        _add(found, Cause.FORMAT, split(among, _are_read(before, after)), "no item has a readable answer from both")
+        _add(found, Cause.FORMAT, split(among, are_read(before, after)), "no item has a readable answer from both")
         corpora = results.trained_on(*sides)
         is_searched = results.findings.is_checked(corpora, [task]) or not clean.all()
         gap = results.findings.why_unchecked(corpora, [task]) if corpora else "name the training data in `trained_on`"
@@ -206,20 +207,29 @@ def _add(found: Measured, cause: Cause, split: Split | None, why_not: str) -> No
         found.unchecked[cause] = why_not
 
 
-def _split_by_sight(metric: Metric, seeing: Sequence[Rows], blind: Sequence[Rows | None], among: Mask) -> Split | None:
+def _add_blind(
+    results: Results,
+    task: Task,
+    sides: Sequence[Evaluation],
+    found: Measured,
+    metric: Metric,
+    seeing: Sequence[Rows],
+    among: Mask,
+) -> None:
     """Split the difference on the blind sample. To refuse an answer without the image is no lack of knowledge."""
-    old, new = blind
-    if not (old and new):
-        return None
+    old, new = (variant_rows(results, task, side) for side in sides)
+    if not (among.any() and old and new):
+        unasked = [f"`vev diagnose {side.checkpoint}`" for side in sides if task.key not in side.variants]
+        why = f"run {' and '.join(unasked)}" if unasked else _NOT_BLIND
+        found.unchecked[Cause.BLIND] = why if among.any() else "none of these items has an image"
+        return
     before, after, blind_before, blind_after = (side.valued_by(metric.reads).value for side in (*seeing, old, new))
-    if not (among := among & ~np.isnan(blind_before + blind_after)).any():
-        return None
-    explained = (blind_after - blind_before) * _are_read(old, new)
-    return split_by_values((after - before)[among], explained[among], old.cluster[among])
-
-
-def _are_read(first: Rows, second: Rows) -> Mask:
-    return np.asarray((first.measure(UNREAD) != 1) & (second.measure(UNREAD) != 1))
+    among = among & ~np.isnan(blind_before + blind_after)
+    if not are_mostly_read(old, new, among):
+        found.unchecked[Cause.BLIND] = "too few replies without the image can be read" if among.any() else _NOT_BLIND
+        return
+    explained = (blind_after - blind_before) * are_read(old, new)
+    found.splits[Cause.BLIND] = split_by_values((after - before)[among], explained[among], old.cluster[among])
 
 
 def _with_prior(

@@ -11,7 +11,14 @@ import polars as pl
 from vev_assets.core.items import Status
 from vev_assets.core.names import counted
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE
-from vev_assets.pipeline.analysis.variant_rows import is_usable, variant_rows, variants_table
+from vev_assets.pipeline.analysis.variant_rows import (
+    are_mostly_read,
+    are_read,
+    have_images,
+    is_usable,
+    variant_rows,
+    variants_table,
+)
 from vev_assets.pipeline.items.variants import ROTATED_ITEM, ROTATION, ROW
 from vev_assets.pipeline.plan import BLIND, ROTATED, SIGHTED, CellKey, Task
 from vev_assets.pipeline.predictions.table import LOW_SHARE
@@ -121,11 +128,19 @@ class _Diagnoser:
         return {name: rows for name in names if (rows := variant_rows(self.results, self.task, self.evaluation, name))}
 
     @cached_property
+    def pictured(self) -> Mask:
+        return self.common & have_images(self.results, self.task)
+
+    def _can_compare(self, first: str, second: str) -> bool:
+        rows = self.rows
+        return first in rows and second in rows and are_mostly_read(rows[first], rows[second], self.pictured)
+
+    @cached_property
     def needs_image(self) -> Mask:
-        if BLIND not in self.rows or self.metric.unit != "rate":
+        if not self._can_compare(SIGHTED, BLIND) or self.metric.unit != "rate":
             return np.zeros_like(self.common)
         is_wrong = self.rows[BLIND].valued_by(self.metric.reads).value < _RIGHT
-        return self.common & is_wrong & self._among(self.usable[SIGHTED].filter("has_image"))
+        return self.pictured & is_wrong
 
     @cached_property
     def rotated(self) -> pl.DataFrame:
@@ -149,12 +164,13 @@ class _Diagnoser:
         rows, metric, common, seed = self.rows, self.metric, self.common, self.results.plan.settings.run.seed
         names = {SIGHTED: "accuracy", BLIND: "blind_accuracy", LANGUAGE_MODEL: "language_model_accuracy"}
         figures = {names[name]: estimate(metric, side, among=common, seed=seed) for name, side in rows.items()}
-        if BLIND in rows:
+        if self._can_compare(SIGHTED, BLIND):
             mean = Metric(metric.name, ACCURACY.statistic, reads=metric.reads)
             figures["gain"] = gain(metric, rows[SIGHTED], rows[BLIND], common, seed)
             figures["accuracy_needing_image"] = estimate(mean, rows[SIGHTED], among=self.needs_image, seed=seed)
-            if LANGUAGE_MODEL in rows:
-                figures["leakage"] = leakage(metric, rows[BLIND], rows[LANGUAGE_MODEL], common, seed)
+        if self._can_compare(BLIND, LANGUAGE_MODEL):
+            pair = rows[BLIND], rows[LANGUAGE_MODEL]
+            figures["leakage"] = leakage(metric, *pair, common & are_read(*pair), seed)
         return figures
 
     def _by_order(self) -> Figures:
@@ -166,18 +182,29 @@ class _Diagnoser:
         return estimate(ACCURACY, rows, seed=self.results.plan.settings.run.seed)
 
     def _findings_on_sight(self, figures: Figures) -> Iterator[str]:
-        if (gained := figures.get("gain")) and (gained.low is None or gained.low <= 0):
-            answer = pl.coalesce("extracted", "text")
-            sighted, blind = (self.usable[name].select("has_image", answer=answer) for name in (SIGHTED, BLIND))
-            is_same = (sighted["answer"] == blind["answer"]).filter(sighted["has_image"]).drop_nulls()
-            if len(is_same) >= _FEWEST and is_same.sum() >= _MOST * len(is_same):
-                same = f"{is_same.sum():,} of {len(is_same):,} items"
-                yield f"The image makes no difference: the answer is the same without it on {same}."
-            elif gained.high is not None and gained.high < _LITTLE:
-                yield "It gains little or nothing from the image, though its answers change without it."
-        leaked = figures.get("leakage")
-        if leaked and leaked.low and self._unread(LANGUAGE_MODEL) <= (1 - _MOST) * len(self.frames[LANGUAGE_MODEL]):
+        if figures.get("gain"):
+            yield from self._findings_on_gain()
+        if (leaked := figures.get("leakage")) and leaked.low:
             yield "It knows answers without the image that its language model does not, so they may have leaked."
+
+    def _findings_on_gain(self) -> Iterator[str]:
+        """Go by the items that have an image, and that got a readable answer both with it and without."""
+        pair, seed = (self.rows[SIGHTED], self.rows[BLIND]), self.results.plan.settings.run.seed
+        among = self.pictured & are_read(*pair)
+        gained, unseeing = gain(self.metric, *pair, among, seed), estimate(self.metric, pair[1], among=among, seed=seed)
+        if not (gained and unseeing) or among.sum() < _FEWEST or (gained.low or 0) > 0:
+            return
+        answer, is_kept = pl.coalesce("extracted", "text"), pl.col(ROW).is_in(np.flatnonzero(among).tolist())
+        sighted, blind = (self.usable[name].filter(is_kept).select(answer).to_series() for name in (SIGHTED, BLIND))
+        same = (sighted == blind).sum()
+        is_same, is_little = same >= _MOST * len(sighted), gained.high is not None and gained.high < _LITTLE
+        if (is_same or is_little) and gained.value >= (1 - unseeing.value) / 2 > 0:
+            yield f"It scores {unseeing.value:.0%} without the image, so these items hardly test whether it looks."
+        elif is_same:
+            share = f"{same:,} of {len(sighted):,} items"
+            yield f"The image makes no difference: the answer is the same without it on {share}."
+        elif is_little:
+            yield "It gains little or nothing from the image, though its answers change without it."
 
     def _findings_on_order(self) -> Iterator[str]:
         if (swayed := self._share("is_swayed")) and (swayed.low or 0) > _SWAYED:
@@ -203,6 +230,9 @@ class _Diagnoser:
                 yield f"{unread:,} {of} could not be read, and are scored as unread replies are."
             if (low := len(rows.filter(pl.col("share") < LOW_SHARE))) > (1 - _MOST) * len(rows):
                 yield f"In {low:,} {of}, most of the probability was on none of the options."
+        for name, pair in {"gain from seeing": (SIGHTED, BLIND), "leakage": (BLIND, LANGUAGE_MODEL)}.items():
+            if self.rows.keys() >= {*pair} and self.pictured.any() and not self._can_compare(*pair):
+                yield f"Too few answers could be read to measure the {name}."
         if self.table.meta.language_model and BLIND in self.frames and LANGUAGE_MODEL not in self.frames:
             yield f"The language model {self.table.meta.language_model} failed, so there is no leakage."
         for reason in self.table.meta.left_alone[BLIND]:

@@ -132,6 +132,7 @@ def about_the_newest(report: Report) -> str:
     for pair in comparisons:
         word, worse_on = pair.overall.verdict, pair.tasks_that_are("worse")
         exception = f" (but worse on {worse_on})" if worse_on and word != "worse" else ""
+        exception = verdicts.caveat(pair.overall) + exception
         role = "the baseline" if pair.is_baseline else "the one before" if pair.is_previous else "the best before it"
         by_predicate.setdefault((verdicts.WORDS[word], exception), []).append(role)
     clauses = [f"{words} {listed(roles)}{exception}" for (words, exception), roles in by_predicate.items()]

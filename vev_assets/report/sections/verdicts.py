@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from vev_assets.core.names import counted
 from vev_assets.report.blocks import Block, Bullets, Table, titled_list
 from vev_assets.report.formatting import number, with_interval
-from vev_assets.report.schema import Comparison, Effect, Report, Verdict
+from vev_assets.report.schema import CAUSE_NAMES, Cause, Comparison, Effect, Report, Verdict
 from vev_assets.stats.intervals import LEVEL
 from vev_assets.stats.verdict import POWER
 
@@ -128,7 +128,15 @@ def _sentences(comparison: Comparison) -> Iterator[str]:
 def _predicate(comparison: Comparison) -> str:
     word, worse_on = comparison.overall.verdict, comparison.tasks_that_are("worse")
     exception = f" but {'' if word else 'is '}worse on {worse_on}" if worse_on and word != "worse" else ""
-    return f"{WORDS[word]} {against(comparison)}{exception}"
+    return f"{WORDS[word]} {against(comparison)}{caveat(comparison.overall)}{exception}"
+
+
+def caveat(verdict: Verdict) -> str:
+    """Return what a sentence that has no room for the notes must still say of a gain."""
+    if verdict.may_be_prior:
+        return f" (though that may be {CAUSE_NAMES[Cause.PRIOR]})"
+    is_blind = verdict.verdict == "better" and Cause.BLIND in verdict.explained_by
+    return " (though it gains without the image too)" if is_blind else ""
 
 
 def difference(verdict: Verdict) -> str:

@@ -104,6 +104,7 @@ def test_failed_and_unread_requests_are_no_silent_wrong_answers(lab, vev):
     report = lab.run()
     refuses, needy = report["diagnoses"]
     assert "30 of 30 answers without the image could not be read" in refuses["warnings"][0]
+    assert figures(refuses, "blind_accuracy", "gain", "accuracy_needing_image") == [0, None, None]
     assert figures(needy, "accuracy", "blind_accuracy", "gain", "circular_accuracy") == [1, None, None, 1]
     assert "30 of 30 answers without the image failed" in needy["warnings"][0]
     assert "needy on colours, blind" in failures(report)
@@ -142,6 +143,45 @@ def test_leakage_is_named_only_where_the_language_model_knows_less(lab):
     assert figures(leaked, "language_model_accuracy", "leakage") == [0.33, 0.67]
     assert figures(fair, "language_model_accuracy", "leakage") == [1, 0]
     assert ["leaked" in " ".join(row["findings"]) for row in (leaked, fair)] == [True, False]
+
+
+@pytest.mark.slow
+def test_a_refusal_is_no_evidence_of_leakage_or_of_sight(lab):
+    rows = [row | {"question": f"It is {row['answer']}. What colour?"} for row in lab.rows(30)]
+    models = stand_in("refuses"), stand_in("ignores the image", "reads", more='language_model = "shy"')
+    shy = stand_in("refuses", "shy", "language_models")
+    set_up(lab, ON, *models, shy, rows=rows, benchmark='answer_by = "generation"')
+    report = lab.run()
+    reads, control = report["diagnoses"][1], [row for row in report["controls"] if row["control"] == "blind"][-1]
+    assert figures(reads, "blind_accuracy", "language_model_accuracy", "leakage") == [1, 0, None]
+    assert (control["left"], control["reason"]) == (None, "too few replies without the image can be read")
+
+
+@pytest.mark.slow
+def test_a_model_that_sees_is_not_said_to_ignore_the_image(lab):
+    """Text-only rows cannot gain, and rows that a blind guess gets right need not."""
+    rows = lab.rows(90)
+    texts = [
+        {"question": f"It is {row['answer']}. {row['id']}?", "options": COLOURS, "answer": row["answer"]}
+        for row in rows
+    ]
+    lab.table([row for at, row in enumerate(rows) if row["answer"] == COLOURS[0] or at < 3], "skewed")
+    tables = '[benchmarks.skewed]\npath = "skewed.jsonl"\n'
+    set_up(
+        lab,
+        ON,
+        stand_in("says A"),
+        stand_in("looks", "next"),
+        tables,
+        rows=[*texts, *({**row, "id": f"p{row['id']}"} for row in rows[:3])],
+    )
+    report = lab.run()
+    found = {row["benchmark"]: row["findings"] for row in report["diagnoses"] if row["checkpoint"] == "next"}
+    assert found == {
+        "colours": [],
+        "skewed": ["It scores 94% without the image, so these items hardly test whether it looks."],
+    }
+    assert not any(row["explained_by"] for row in report["verdicts"])
 
 
 def test_gain_and_leakage_are_mmstars(reference):
