@@ -59,7 +59,7 @@ def _judge_all(
     named = [
         (task, shift, verdict)
         for task, shift, verdict in zip(tasks, shifts, by_task, strict=True)
-        if Cause.PRIOR in verdict.explained_by and results.plan.weight(task)
+        if (Cause.PRIOR in verdict.explained_by or verdict.may_be_prior) and results.plan.weight(task)
     ]
     overall = _judge(
         verdicts[0], found[0], next((f"on {task.label}, {shift}" for task, shift, _ in named if shift), None)

@@ -73,12 +73,12 @@ def _as_doubts(pair: str, verdicts: Sequence[Verdict]) -> Iterator[Doubt]:
         yield from (Doubt(Effect.WARNING, f"{subject}: {note}.", verdict.label) for note in verdict.notes)
     if overall.reason and not any(verdict.reason for verdict in by_task):
         yield Doubt(Effect.OBSTACLE, f"{pair}: {overall.reason}.")
-    elif not any(verdict.explained_by or verdict.may_be_prior for verdict in by_task):
-        yield from (
-            Doubt(Effect.WARNING, f"{pair}: {note}.")
-            for note in overall.notes
-            if overall.explained_by or overall.may_be_prior
-        )
+    elif _has_a_cause(overall) and not any(map(_has_a_cause, by_task)):
+        yield from (Doubt(Effect.WARNING, f"{pair}: {note}.") for note in overall.notes)
+
+
+def _has_a_cause(verdict: Verdict) -> bool:
+    return bool(verdict.explained_by) or verdict.may_be_prior
 
 
 def _highest_without_prior(results: Results, ranking: Ranking) -> str:

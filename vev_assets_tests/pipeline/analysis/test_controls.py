@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from vev_assets.report.gate import gate_on
+from vev_assets.report.sections.summary import about_the_newest
 from vev_assets_tests.support.corpora import loose
 from vev_assets_tests.support.lab import failures, verdict
 from vev_assets_tests.support.pictures import png
@@ -40,6 +41,17 @@ def test_a_liking_for_the_commonest_answer_is_no_gain_but_skill_is(lab, shares, 
         assert (overall.verdict, overall.explained_by, overall.notes, outcome) == (word, [], [], (0, []))
     assert report.standings.ranking.best == "good"
     assert not any("prior" in text or "collapsed" in text for text in report.standings.ranking.warnings)
+
+
+def test_a_gain_that_may_be_the_prior_says_so(lab):
+    set_up(lab, (0.9, 0.1), {"base": {}, "next": {"likes": 1.5}}, items=60)
+    report = lab.report()
+    overall, (code, _) = judged(report, "next")
+    assert (overall.verdict, overall.explained_by, overall.may_be_prior, code) == ("better", [], True, 0)
+    assert gate_on(report.comparisons).outcome("unclear")[0] == 3
+    assert "though that may be the answer prior" in about_the_newest(report)
+    for texts in (overall.notes, report.standings.ranking.warnings):
+        assert sum("the answer prior may explain the gain" in text for text in texts) == 1
 
 
 def test_the_doubt_goes_wherever_the_verdict_goes(lab, vev):
