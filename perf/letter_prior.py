@@ -22,8 +22,8 @@ from vev_assets.pipeline.analysis.controls import with_controls
 from vev_assets.pipeline.context import start_run
 from vev_assets.pipeline.runner.update import update
 from vev_assets.report.blocks import Table, as_text
+from vev_assets.report.diagnostics import Cause
 from vev_assets.report.formatting import number, with_interval
-from vev_assets.report.schema import Cause
 from vev_assets.report.sections import answers, verdicts
 
 QUESTION = "How many red discs are there?"

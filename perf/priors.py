@@ -21,7 +21,7 @@ from tabulate import tabulate
 
 from vev_assets.pipeline.analysis.causes import suspected_prior, why_void
 from vev_assets.pipeline.analysis.controls import SKEW, Measured, is_untold
-from vev_assets.report.schema import Cause
+from vev_assets.report.diagnostics import Cause
 from vev_assets.stats.controls import Change, split_by_prior
 from vev_assets.stats.priors import NONE, Answers, choose_without_prior
 from vev_assets.stats.rows import Floats

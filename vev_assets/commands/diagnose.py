@@ -9,7 +9,7 @@ from vev_assets.pipeline.analysis.controls import sampled_answer_shares
 from vev_assets.pipeline.analysis.diagnoses import diagnose
 from vev_assets.pipeline.runner.selection import Selection
 from vev_assets.pipeline.runner.update import Launcher
-from vev_assets.report.schema import AnswerShares, Diagnosis
+from vev_assets.report.diagnostics import AnswerShares, Diagnosis
 
 
 def diagnose_named(

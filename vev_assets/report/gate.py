@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from vev_assets.report.schema import CAUSE_NAMES, Cause, Comparison, Effect, Report
+from vev_assets.report.diagnostics import CAUSE_NAMES, Cause
+from vev_assets.report.schema import Comparison, Effect, Report
 
 
 class Outcome(IntEnum):

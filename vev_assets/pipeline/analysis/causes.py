@@ -7,8 +7,9 @@ from vev_assets.core.items import Kind
 from vev_assets.pipeline.analysis.controls import SKEW, Measured, measure, was_tested
 from vev_assets.pipeline.plan import Task
 from vev_assets.pipeline.results import Evaluation, Results
-from vev_assets.pipeline.scores.answers import AnswerSummary
-from vev_assets.report.schema import CAUSE_NAMES, Cause, Doubt, Effect, Verdict
+from vev_assets.pipeline.scores.answers import LEAST_ITEMS, AnswerSummary
+from vev_assets.report.diagnostics import CAUSE_NAMES, Cause
+from vev_assets.report.schema import Doubt, Effect, Verdict
 from vev_assets.stats.controls import STRICT, Split
 from vev_assets.stats.intervals import LEVEL
 from vev_assets.suites import OVERALL
@@ -99,6 +100,12 @@ def collapse_doubts(results: Results, first: Evaluation, second: Evaluation) -> 
             label, old = answers.collapsed_onto or "", earlier.get(answers.kind)
             if old and old.collapsed_onto != label and _is_far_above(answers, old, label):
                 yield Doubt(Effect.OBSTACLE, _describe_collapse(task, second, answers), task.label)
+        for answers in second.cells[task.key].scores.answers:
+            old, label = earlier.get(answers.kind), answers.commonest
+            is_unseen = answers.n >= LEAST_ITEMS and answers.commonest_accuracy == answers.accuracy == 1
+            if is_unseen and old and old.accuracy < 1 - _NEW_COLLAPSE:  # It would look the same if it had collapsed.
+                text = f"{second.checkpoint} on {task.label}: it always answers {label}, and {_UNTOLD}. {_REMEDY}."
+                yield Doubt(Effect.OBSTACLE, text, task.label)
 
 
 def _is_far_above(new: AnswerSummary, old: AnswerSummary, label: str) -> bool:
@@ -149,8 +156,8 @@ def _judge(verdict: Verdict, found: Measured | None, shift: str | None) -> Verdi
         verdict = replace(verdict, probability_change=change.value, probability_low=low, probability_high=high)
     if why := why_void(verdict.verdict, found):
         return _without_verdict(verdict, f"{why}{_in_brackets(shift)}. {_REMEDY}")
-    if verdict.verdict == "better" and found.is_untold:  # A probe, as of made-up objects, is meant to measure that.
-        verdict = replace(verdict, notes=[*verdict.notes, _UNTOLD])
+    if verdict.verdict == "better" and found.is_untold:  # With one gold, even a perfect model could show no more.
+        verdict = replace(verdict, notes=[*verdict.notes, _UNTOLD], may_be_prior=True)
     sign = {"better": 1, "worse": -1}.get(verdict.verdict or "", 0)
     for cause in (Cause.PRIOR, Cause.BLIND):
         if (split := found.splits.get(cause)) and split.extent and sign == split.sign:
@@ -176,7 +183,7 @@ def suspected_prior(word: str | None, found: Measured) -> Split | None:
 
 def why_void(word: str | None, found: Measured) -> str | None:
     """Return why the prior leaves no verdict. A loss always stands, and so does a gain that an even gold would show."""
-    if word == "better" and found.is_untold and not found.is_a_probe:
+    if word == "better" and found.is_untold and not found.has_one_gold:
         return _UNTOLD
     prior, skew = found.splits.get(Cause.PRIOR), found.splits.get(SKEW)
     if not (prior and skew):

@@ -23,7 +23,8 @@ from vev_assets.pipeline.results import Evaluation, Results
 from vev_assets.pipeline.scores.answers import DEBIASED, LEAST_EXCEPTIONS, LEAST_ITEMS, Key
 from vev_assets.pipeline.scores.table import SCORES
 from vev_assets.pipeline.tables import Table
-from vev_assets.report.schema import AnswerShares, Cause, Comparison, Control, Verdict
+from vev_assets.report.diagnostics import AnswerShares, Cause, Control
+from vev_assets.report.schema import Comparison, Verdict
 from vev_assets.stats.bootstrap import usable_rows
 from vev_assets.stats.controls import (
     Change,
@@ -41,7 +42,6 @@ from vev_assets.stats.rows import Mask, Rows
 from vev_assets.store.partitions import Partition
 
 SKEW = "skew"  # This is the part of the prior's control that needs no logits: what a skewed gold pays for it.
-_ONE_ANSWER = 0.99  # of the items
 _NOT_BLIND = "these items were not scored without their images for both, and `vev diagnose` says why"
 _NO_CLOSED = "it has no closed questions that are scored by the chosen answer"
 
@@ -57,7 +57,7 @@ class Measured:
     by_accuracy: list[str] = field(default_factory=list)  # the splits that are not of the metric, but of accuracy
     probability: Change | None = None  # of the right answer
     is_untold: bool = False  # as the function of that name says of the second side
-    is_a_probe: bool = False  # All items have the same options and gold, but not the same answer from the second side.
+    has_one_gold: bool = False  # as a probe of made-up objects has, or a table that lists the right option first
 
 
 CONTROLS = Table("controls", list[Measured], ANALYSIS_CODE, has_rows=False)
@@ -157,7 +157,7 @@ def _mean(parts: Sequence[tuple[float, Measured]]) -> Measured:
         list(dict.fromkeys(name for part in found for name in part.by_accuracy if name in part.splits)),
         mean_change(*zip(*by_logits, strict=True)) if by_logits else None,
         all(part.is_untold for part in found),
-        any(part.is_a_probe for part in found),
+        any(part.has_one_gold for part in found),
     )
 
 
@@ -252,11 +252,7 @@ def _with_prior(
         old, new = (key.answers(frame, debiased=debiased).where(among) for frame in frames)
         old, new = old.closed_only_on(new.is_closed), new.closed_only_on(old.is_closed)
         if name == SKEW:
-            found = replace(found, is_untold=is_untold(new))
-            if found.is_untold and items["options"].n_unique() == 1:
-                found = replace(
-                    found, is_a_probe=bool(after[new.is_closed].mean() < _ONE_ANSWER and not new.exceptions.any())
-                )
+            found = replace(found, is_untold=is_untold(new), has_one_gold=not new.exceptions.any())
         if not (split := split_by_prior(old, new, before, after, cluster)):
             return replace(found, unchecked={Cause.PRIOR: "its gold never varies"})
         if is_rate_of_yes:  # F1 pays for saying Yes even where the gold is even, so all that it adds is the prior's.

@@ -26,7 +26,7 @@ from vev_assets.pipeline.results import Evaluation, Results
 from vev_assets.pipeline.scores.table import to_rows
 from vev_assets.pipeline.scores.variants import LANGUAGE_MODEL, VariantSummary
 from vev_assets.pipeline.tables import Table
-from vev_assets.report.schema import Diagnosis
+from vev_assets.report.diagnostics import Diagnosis
 from vev_assets.stats.bootstrap import Estimate, estimate
 from vev_assets.stats.leakage import gain, leakage
 from vev_assets.stats.metrics import ACCURACY, Metric

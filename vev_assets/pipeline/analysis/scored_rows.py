@@ -14,7 +14,8 @@ from vev_assets.stats.readings import OFFICIAL, READ, in_reading
 from vev_assets.stats.rows import Mask, Rows
 from vev_assets.suites import AVERAGE, POOLED
 
-ANALYSIS_CODE = (*SCORES.code, "pipeline/contamination", "pipeline/analysis", "report/schema.py", "report/examples.py")
+_STORED_TYPES = ("report/schema.py", "report/diagnostics.py", "report/examples.py")
+ANALYSIS_CODE = (*SCORES.code, "pipeline/contamination", "pipeline/analysis", *_STORED_TYPES)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from vev_assets.core.names import task_label
 from vev_assets.report.blocks import Block, Heading, Noted, Table
+from vev_assets.report.diagnostics import AnswerShares
 from vev_assets.report.formatting import number, with_interval
-from vev_assets.report.schema import AnswerShares
 
 _SHOWN = 5  # labels in a cell
 _LEGEND = (

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from vev_assets.core.names import list_names
 from vev_assets.report.blocks import Block, Bullets, Heading, Table
+from vev_assets.report.diagnostics import CAUSE_NAMES, Cause, Control
 from vev_assets.report.formatting import number, with_interval
-from vev_assets.report.schema import CAUSE_NAMES, Cause, Comparison, Control, Verdict
+from vev_assets.report.schema import Comparison, Verdict
 from vev_assets.report.sections.verdicts import against
 
 _TITLES = {Cause.FORMAT: "format", Cause.PRIOR: "answer prior", Cause.BLIND: "blind", Cause.FLAGGED: "flagged items"}

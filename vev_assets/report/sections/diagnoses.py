@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from vev_assets.core.names import n_of
 from vev_assets.report.blocks import Block, Bullets, Heading, Table, titled_list
+from vev_assets.report.diagnostics import Diagnosis
 from vev_assets.report.formatting import with_interval
-from vev_assets.report.schema import Diagnosis
 
 _SIGHT = {"accuracy": "accuracy", "blind_accuracy": "blind", "gain": "gain from seeing"}
 _LEAKAGE = {"language_model_accuracy": "its accuracy", "leakage": "leakage"}

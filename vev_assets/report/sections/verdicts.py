@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from vev_assets.core.names import counted
 from vev_assets.report.blocks import Block, Bullets, Table, titled_list
+from vev_assets.report.diagnostics import CAUSE_NAMES, Cause
 from vev_assets.report.formatting import number, with_interval
-from vev_assets.report.schema import CAUSE_NAMES, Cause, Comparison, Effect, Report, Verdict
+from vev_assets.report.schema import Comparison, Effect, Report, Verdict
 from vev_assets.stats.intervals import LEVEL
 from vev_assets.stats.verdict import POWER
 

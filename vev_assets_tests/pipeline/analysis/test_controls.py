@@ -108,6 +108,12 @@ def test_a_gate_passes_a_single_answer_only_if_nothing_changed(lab, shares, base
     assert (outcome, words in " ".join(reasons)) == (code, True)
 
 
+def test_a_gain_on_a_table_that_lists_the_right_option_first_stands_with_its_doubt(lab):
+    set_up(lab, (1, 0, 0, 0), {"base": {"skill": 0}, "next": {"skill": 2}}, items=60)
+    overall, (code, _) = judged(lab.report(), "next")
+    assert (overall.verdict, overall.may_be_prior, code) == ("better", True, 0)
+
+
 @pytest.mark.parametrize(
     ("base", "next_", "cause"),
     [
