@@ -29,11 +29,11 @@ class ComparisonResult:
     high: float | None
     p: float | None
     n: int | None
-    stopped: str | None  # why a quick comparison did not ask all the items
     warnings: list[str]
     passed: bool  # what `--fail-on worse` would say
     summary: str = field(repr=False)
     benchmarks: pl.DataFrame = field(repr=False, compare=False)  # each benchmark's own verdict
+    stopped: str | None = None  # why a quick comparison did not ask all the items
 
     @classmethod
     def of(cls, comparison: Comparison) -> "ComparisonResult":

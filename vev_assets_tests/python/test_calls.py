@@ -31,7 +31,9 @@ def test_they_work_in_a_running_event_loop_and_any_home(lab, monkeypatch):
     assert (compared.verdict, compared.n, compared.passed) == ("worse", 30, False)
     assert compared.difference == pytest.approx(-2 / 3)
     assert compared.benchmarks["benchmark"].to_list() == ["colours"]
-    assert (ran.passed, ran.reasons, ran.work.requests_run) == (False, ["new is worse than base on colours."], 0)
+    worse, collapsed = ran.reasons
+    assert (ran.passed, worse, ran.work.requests_run) == (False, "new is worse than base on colours.", 0)
+    assert "collapsed onto one answer" in collapsed
     assert ran.results.equals(api.results(subset=None, home=lab.root))
     assert ran.verdicts.equals(api.verdicts(home=lab.root))
     assert os.environ["VEV_HOME"] == elsewhere

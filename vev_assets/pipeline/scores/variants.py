@@ -36,7 +36,7 @@ class VariantSummary:
     answers: list[AnswerSummary]  # on the sample, with the image
 
 
-VARIANTS = Table("variants", VariantSummary, (*SCORES.code, "pipeline/runner"), "variants")
+VARIANTS = Table("variants", VariantSummary, (*SCORES.code, "pipeline/contamination", "pipeline/runner"), "variants")
 
 
 def tabulate_variant(variant: str, items: pl.DataFrame, predicted: pl.DataFrame, scored: pl.DataFrame) -> pl.DataFrame:
