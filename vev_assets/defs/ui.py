@@ -25,6 +25,7 @@ _WORKSPACE = Path(__file__).with_name("workspace.yaml")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _RUN_LOG = re.compile(r" - dagster - (?P<level>[A-Z]+) - \S+ - [0-9a-f-]{36} - \S+ - (?P<message>.*)")
 _SECONDS_TO_STOP = 30
+_SECONDS_TO_RELAY = 5
 _PAUSE = 0.1
 
 
@@ -149,6 +150,7 @@ def _stop(dagster: "subprocess.Popen[bytes]", relay: threading.Thread, stops: li
             relay.join(_PAUSE)
         os.killpg(dagster.pid, signal.SIGKILL)
     dagster.wait()
+    relay.join(_SECONDS_TO_RELAY)  # If Dagster had ended already, its last messages may still be on their way.
 
 
 def _log(line: str) -> None:
