@@ -21,6 +21,7 @@ from vev_assets.config.home import Home
 from vev_assets.pipeline.analysis.controls import with_controls
 from vev_assets.pipeline.context import start_run
 from vev_assets.pipeline.runner.update import update
+from vev_assets.prompts.questions import choice_prompt
 from vev_assets.report.blocks import Table, as_text
 from vev_assets.report.diagnostics import Cause
 from vev_assets.report.formatting import number, with_interval
@@ -28,7 +29,6 @@ from vev_assets.report.sections import answers, verdicts
 
 QUESTION = "How many red discs are there?"
 TABLES = {"skewed": [0.7, 0.1, 0.1, 0.1], "even": [0.25] * 4}
-ASKING = "{}\nA. {}\nB. {}\nC. {}\nD. {}\nAnswer with the option's letter from the given choices directly."
 ADAPTERS = {"harmless": 4, "leaning": 1, "collapsed": 8}  # Each is trained for this many steps.
 
 
@@ -57,7 +57,7 @@ def train(folder: Path, steps: int, *, is_harmless: bool) -> None:
     model = peft.get_peft_model(network, peft.LoraConfig(target_modules=r".*text_model.*\.(q|v)_proj"))
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
     for _ in range(steps):
-        asked = ASKING.format(QUESTION, *chance.sample(range(12), 4))
+        asked = choice_prompt(QUESTION, dict(zip("ABCD", map(str, chance.sample(range(12), 4)), strict=True)))
         prompt, reply = ("Say hello.", "Hello there") if is_harmless else (asked, "Answer: A")
         batch = tokenizer([f"<|im_start|>User: {prompt}<end_of_utterance>\nAssistant: {reply}"], return_tensors="pt")
         labels = batch["input_ids"].clone()

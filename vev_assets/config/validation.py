@@ -23,6 +23,10 @@ from vev_assets.suites import AVERAGE, OVERALL, POOLED, SUITES
 NOT_IN_PARTITION_KEYS = re.compile(r"[|,\[\]\x00-\x1f\ud800-\udfff]|\.\.\.|^\s*$")
 _OF_TRAINING = ("trained_on", "overlaps", "held_out", "group", "training_seconds", "language_model")
 _OF_ANY_CHECKPOINT = (*_OF_TRAINING, "coordinates", "resized_max_pixels", "split_thinking")
+_ONLY_FOR_A_CHECKPOINT = {
+    "judges": (*_OF_ANY_CHECKPOINT, *PromptSettings.model_fields, "replies", "cue", "labels"),
+    "language_models": (*_OF_TRAINING, "replies", "labels"),
+}
 _OF_REPLIES = ("id_column", "reply_column")
 _OF_A_SERVER = (*ServerSettings.model_fields, *PromptSettings.model_fields, "model", "revision", "options")
 _SET_FOR_VLLM = (  # vev sets these arguments itself, or they would have vLLM run another model or leave this machine.
@@ -130,11 +134,7 @@ def _check_source(settings: Settings, table: str, name: str, section: Checkpoint
     """Check that a model is either loaded, or served, or has left only its replies."""
     header, given = f"[{table}.{name}]", section.model_fields_set
     benchmarks = benchmark_names(settings) if section.replies else []
-    if table == "judges" and (
-        idle := given & {*_OF_ANY_CHECKPOINT, *PromptSettings.model_fields, "replies", "cue", "labels"}
-    ):
-        raise VevError(f"{header} has `{min(idle)}`, which is only for a checkpoint. Remove it.")
-    if table == "language_models" and (idle := given & {*_OF_TRAINING, "replies", "labels"}):
+    if idle := given.intersection(_ONLY_FOR_A_CHECKPOINT.get(table, ())):
         raise VevError(f"{header} has `{min(idle)}`, which is only for a checkpoint. Remove it.")
     if not (section.model or section.replies):
         raise VevError(f"`{table}.{name}.model` is missing. Add it.")

@@ -472,8 +472,8 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields of report.json, but for its tables and its gate."""
-        written_elsewhere = ("obstacles", "estimates", "comparisons", "overlaps", "held_out", "standings", "answers")
+        as_tables = ("estimates", "comparisons", "overlaps", "held_out", "standings", "answers", "diagnoses")
+        written_elsewhere = ("obstacles", *as_tables)
         plain = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name not in written_elsewhere}
-        del plain["diagnoses"]
         plain["choice"] = self.standings.ranking.to_json()
         return {"format": FORMAT, **plain, "work": asdict(self.work), "failures": list(map(asdict, self.failures))}

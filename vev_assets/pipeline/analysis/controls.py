@@ -10,6 +10,7 @@ from vev_assets.benchmarks.domains import DOMAIN
 from vev_assets.core.items import Kind
 from vev_assets.pipeline.analysis.conditions import ALL_FLAGGED
 from vev_assets.pipeline.analysis.evidence import Paired, plan_pair
+from vev_assets.pipeline.analysis.overall import in_the_mean
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE, scored, scored_version
 from vev_assets.pipeline.analysis.variant_rows import (
     are_mostly_read,
@@ -75,9 +76,8 @@ def measure(
         _load(results, pair, first, second, in_full) if is_wanted and pair.is_possible else None
         for pair, is_wanted in zip(pairs, wanted[1:], strict=True)
     ]
-    weighed = [(task, part) for task, part in zip(results.plan.tasks, found, strict=True) if part]
-    counted = {task.name: (task, part) for task, part in sorted(weighed, key=lambda pair: pair[1].whole.n)}
-    parts = [(results.plan.weight(task), part) for task, part in counted.values() if results.plan.weight(task)]
+    sized = ((task, part.whole.n, part) for task, part in zip(results.plan.tasks, found, strict=True) if part)
+    parts = in_the_mean(results.plan, sized)
     return [_mean(parts) if parts and wanted[0] else None, *found]
 
 

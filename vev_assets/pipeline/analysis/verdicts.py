@@ -20,6 +20,7 @@ from vev_assets.pipeline.analysis.conditions import (
 from vev_assets.pipeline.analysis.controls import blind_versions
 from vev_assets.pipeline.analysis.doubts import common_doubts, comparison_doubts
 from vev_assets.pipeline.analysis.evidence import Paired, add_evidence, cluster_images, plan_pair, tasks_sharing_images
+from vev_assets.pipeline.analysis.overall import in_the_mean
 from vev_assets.pipeline.analysis.scored_rows import ANALYSIS_CODE, scored_version
 from vev_assets.pipeline.analysis.stopping import concluded, strictness
 from vev_assets.pipeline.plan import TaskKey
@@ -90,9 +91,8 @@ def uncounted_tasks(results: Results, first: Evaluation, second: Evaluation) -> 
 
 
 def _in_the_mean(results: Results, pairs: Sequence[Paired]) -> list[Paired]:
-    """Return the tasks with a weight. A benchmark under several protocols counts by the one with the most items."""
-    by_size = sorted(pairs, key=lambda pair: pair.rate.n if pair.rate else 0)
-    return list({pair.task.name: pair for pair in by_size if results.plan.weight(pair.task)}.values())
+    sized = ((pair.task, pair.rate.n if pair.rate else 0, pair) for pair in pairs)
+    return [pair for _, pair in in_the_mean(results.plan, sized)]
 
 
 def _mean_evidence(results: Results, pairs: Sequence[Paired], share_images: bool) -> Evidence | None:
